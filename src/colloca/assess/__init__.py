@@ -1,0 +1,1 @@
+"""Candidates in; an error estimate and a diagnosis out."""

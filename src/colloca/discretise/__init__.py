@@ -1,0 +1,1 @@
+"""A problem as scales, residual blocks, points and Jacobians."""

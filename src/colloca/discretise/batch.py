@@ -1,0 +1,66 @@
+"""Weighted residuals at chosen points, and their Jacobian."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from colloca.arrays import Array
+from colloca.discretise.formula import Site
+from colloca.discretise.system import Block
+from colloca.networks.trial import Field, Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    block: Block
+    site: Site
+    weights: Array  # (residuals, points)
+
+    @classmethod
+    def at(cls, block: Block, points: Array, weights: Array) -> "Group":
+        weights = np.broadcast_to(weights, (len(block.names), len(points)))
+        return cls(block, block.formula.site(points, block.patch), weights)
+
+    def residuals(self, field: Field) -> Array:
+        return self.weights * self.block.formula.values(field, self.site)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    groups: tuple[Group, ...]
+
+    def residual(self, field: Field) -> Array:
+        return np.concatenate([group.residuals(field).ravel() for group in self.groups])
+
+    def split(self, residual: Array) -> list[Array]:
+        """The rows of each group, shaped like its weights."""
+        ends = np.cumsum([group.weights.size for group in self.groups])
+        parts = np.split(residual, ends[:-1])
+        return [part.reshape(*group.weights.shape, *part.shape[1:]) for part, group in zip(parts, self.groups)]
+
+    def linearise(self, trial: Trial) -> tuple[Array, Array]:
+        """The residual, and its Jacobian by the trial function's parameters."""
+        count = sum(group.weights.size for group in self.groups)
+        residual, jacobian = np.empty(count), np.empty((count, trial.size))
+        for group, part, rows in zip(self.groups, self.split(residual), self.split(jacobian)):
+            values, probes = group.block.formula.linearise(trial, group.site)
+            part[:] = group.weights * values
+            for place, (points, plan, _, cotangents) in enumerate(probes):
+                term = np.empty_like(rows) if place else rows
+                trial.pull_back(points, plan, cotangents * group.weights[:, None, :, None], term)
+                if place:
+                    rows += term
+        return residual, jacobian
+
+    def for_blocks(self, blocks: tuple[Block, ...]) -> "Batch":
+        """The same points and weights, for blocks that differ only in their data. They repeat as the groups do."""
+        return Batch(
+            tuple(
+                group if block is group.block else Group.at(block, group.site.points, group.weights)
+                for group, block in zip(self.groups, itertools.cycle(blocks))
+            )
+        )
+
+    def reweighted(self, factors: list[Array]) -> "Batch":
+        return Batch(tuple(replace(group, weights=group.weights * f) for group, f in zip(self.groups, factors)))

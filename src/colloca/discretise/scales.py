@@ -1,0 +1,86 @@
+"""How large the unknowns and the equations are, so that any units work."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from colloca.arrays import Array, rms
+from colloca.discretise.formula import Site
+from colloca.discretise.system import Block, System
+from colloca.networks.taylor import Plan
+
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Each unknown is expected near its offset, and to vary by about its scale."""
+
+    offset: Array
+    scale: Array
+
+
+@dataclass(frozen=True)
+class _Rough:
+    """A stand-in for the solution whose jets are random, with the sizes that its scales imply."""
+
+    offset: Array
+    scale: Array
+    half_width: Array
+
+    def jets(self, points: Array, plan: Plan) -> Array:
+        noise = np.random.default_rng(0).uniform(0.5, 1.5, (len(plan), len(points), len(self.scale)))
+        jets = noise * np.prod(self.half_width ** -np.array(plan, float), axis=1)[:, None, None] * self.scale
+        jets[0] += self.offset
+        return jets
+
+
+def expected_scales(system: System, probes: list[Array], otherwise: Array = None) -> Scales:
+    """Scales from the data in the conditions and from the balance of terms, with each block seen at its `probes`."""
+    count, half = len(system.problem.unknowns), system.box.width / 2
+    sites = [block.formula.site(points, block.patch) for block, points in zip(system.blocks, probes)]
+
+    prescribed: list[list[Array]] = [[] for _ in range(count)]
+    for block, site in zip(system.blocks[1:], sites[1:]):
+        values, linear = block.formula.linearise(_Rough(np.zeros(count), np.zeros(count), half), site)
+        for row, expression in enumerate(block.formula.expressions):
+            jets = [jet for jet in block.formula.jets if expression.has(jet)]
+            if len(jets) == 1 and not any(jets[0].orders):
+                data = -values[row] / linear[0].cotangents[row, 0, :, jets[0].unknown]
+                prescribed[jets[0].unknown].append(np.median(data))
+    offset = np.array([np.mean(finite) if (finite := [v for v in data if np.isfinite(v)]) else 0.0 for data in prescribed])
+
+    def balance(block: Block, site: Site, unknown: int, scale: Array) -> Array:
+        """For each residual, the amplitude at which this unknown's terms match the rest; NaN if there is none."""
+
+        def response(amplitude: float) -> Array:
+            varied = np.where(np.arange(count) == unknown, amplitude, scale)
+            return block.formula.values(_Rough(offset, varied, half), site)
+
+        base, ladder = response(0.0), 10.0 ** np.arange(-30, 31, 2)
+        changes = np.array([rms(response(amplitude) - base, axis=1) for amplitude in ladder])
+        found = np.full(len(base), np.nan)
+        for row, (rest, change) in enumerate(zip(rms(base, axis=1), changes.T)):
+            rung = np.argmax(change > rest)
+            # A rest that a change within rounding would match is itself only rounding.
+            if rest > 0 and rung and ladder[rung] > 1e-12 * abs(offset[unknown]):
+                pair = np.log(np.clip(change[rung - 1 : rung + 1], rest * 1e-20, rest * 1e20))
+                found[row] = np.exp(np.interp(np.log(rest), pair, np.log(ladder[rung - 1 : rung + 1])))
+        return found
+
+    scale = np.zeros(count)
+    # Sources and data set the first scales; those then drive the unknowns that are coupled to them.
+    for _ in range(count):
+        known = scale.copy()
+        for unknown in np.flatnonzero(known == 0):
+            driven = [
+                balance(block, site, unknown, known) if any(jet.unknown == unknown for jet in block.formula.jets) else []
+                for block, site in zip(system.blocks, sites)
+            ]
+            # The stiffest equation limits an unknown, whereas every condition has to be met.
+            by_equations = np.fmin.reduce(driven[0], initial=np.nan)
+            scale[unknown] = np.fmax.reduce(np.concatenate([[by_equations, 0.0], *driven[1:]]))
+        if (scale == known).all():
+            break
+    if otherwise is None:
+        otherwise = np.where(offset != 0, np.abs(offset), 1.0)
+    return Scales(offset, np.where(scale > 0, scale, otherwise))

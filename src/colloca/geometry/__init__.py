@@ -1,0 +1,1 @@
+"""Domains: what is inside, and how to sample the interior and the faces."""

@@ -1,0 +1,1 @@
+"""Text to SymPy expressions and places, with errors that point at the text."""

@@ -1,0 +1,122 @@
+"""Derivatives of expressions: by a coordinate, by a jet, and the vector operators."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import sympy as sp
+
+from colloca.errors import InputError
+from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Positive, Where, find
+
+MAX_ORDER = 8
+
+# A scalar expression, or a tuple of values: a vector, or the rows of a tensor.
+Value: TypeAlias = Any
+
+
+def _derive(expression: Expr, of_leaf: Callable[[Expr], Expr]) -> Expr:
+    @functools.cache
+    def derive(node: Expr) -> Expr:
+        if not node.args or isinstance(node, Held):
+            return sp.sympify(of_leaf(node), strict=True)
+        if isinstance(node, Where):
+            then, otherwise = map(derive, node.args[1:])
+            return then if then == otherwise else Where(node.args[0], then, otherwise)
+        inner = [(place, derive(argument)) for place, argument in enumerate(node.args)]
+        return sp.Add(*(_outer(node, place) * change for place, change in inner if change != 0))
+
+    return derive(expression)
+
+
+def _outer(node: Expr, place: int) -> Expr:
+    if node.is_Add:
+        return sp.S.One
+    if node.is_Mul:
+        return sp.Mul(*node.args[:place], *node.args[place + 1 :])
+    if node.is_Pow:
+        return node * sp.log(node.base) if place else node.exp * node.base ** (node.exp - 1)
+    return node.fdiff(place + 1)
+
+
+def partial(expression: Expr, leaf: Expr) -> Expr:
+    """The derivative by one jet or held value, with all the others fixed."""
+    return _derive(expression, lambda node: int(node == leaf))
+
+
+def jumps(expression: Expr, axis: int) -> bool:
+    """Whether the expression can jump as the point moves along `axis`."""
+    moving = find((Jet, Coordinate), *find(Positive, expression))
+    return any(isinstance(leaf, Jet) or leaf.axis == axis for leaf in moving)
+
+
+def diff(expression: Expr, axis: int) -> Expr:
+    """The total derivative along a coordinate."""
+    if jumps(expression, axis):
+        raise InputError(
+            "this differentiates a quantity that jumps, which makes a material interface, and interfaces are "
+            "not supported yet. Smooth the jump, for example with tanh."
+        )
+
+    def of_leaf(node: Expr) -> Expr:
+        if isinstance(node, Jet):
+            if sum(node.orders) == MAX_ORDER:
+                raise InputError(f"derivatives go up to order {MAX_ORDER}. Name a lower one as a further unknown.")
+            return Jet.of(node.unknown, tuple(order + (place == axis) for place, order in enumerate(node.orders)))
+        if isinstance(node, Held):
+            inner = 0 if node.args[1] == axis else diff(node.args[0], axis)
+            return 0 if inner == 0 else Held(inner, *node.args[1:])
+        return int(node == Coordinate.of(axis))
+
+    return _derive(expression, of_leaf)
+
+
+def componentwise(function: Callable[..., Expr], *values: Value) -> Value:
+    """Apply a scalar function to every component, repeating scalars."""
+    lengths = {len(value) for value in values if isinstance(value, tuple)}
+    if not lengths:
+        return function(*values)
+    if len(lengths) > 1:
+        raise InputError(f"vectors of lengths {min(lengths)} and {max(lengths)} cannot be combined. Make them equal.")
+    columns = [value if isinstance(value, tuple) else (value,) * max(lengths) for value in values]
+    return tuple(componentwise(function, *row) for row in zip(*columns))
+
+
+def components(value: Value) -> list[Expr]:
+    return [leaf for part in value for leaf in components(part)] if isinstance(value, tuple) else [value]
+
+
+def dot(left: Value, right: Value) -> Value:
+    """Contract the last index of `left` with the first of `right`."""
+    if not (isinstance(left, tuple) and isinstance(right, tuple)):
+        raise InputError("dot needs two vectors, such as dot([a, b], grad(u)). Multiply scalars with '*'.")
+    if isinstance(left[0], tuple):
+        return tuple(dot(row, right) for row in left)
+    return componentwise(sp.Add, *componentwise(sp.Mul, left, right))
+
+
+@dataclass(frozen=True)
+class Space:
+    """Cartesian vector calculus over the space coordinates `axes`."""
+
+    axes: tuple[int, ...]
+
+    def normal(self) -> Value:
+        return tuple(Normal.of(axis) for axis in self.axes)
+
+    def grad(self, value: Value) -> Value:
+        return componentwise(lambda part: tuple(diff(part, axis) for axis in self.axes), value)
+
+    def div(self, value: Value) -> Value:
+        if isinstance(value, tuple) and all(isinstance(row, tuple) for row in value):
+            return tuple(self.div(row) for row in value)
+        if not isinstance(value, tuple) or len(components(value)) != len(self.axes):
+            raise InputError(f"div needs a vector with {len(self.axes)} components, one for each space coordinate.")
+        return sp.Add(*map(diff, components(value), self.axes))
+
+    def laplace(self, value: Value) -> Value:
+        return self.div(self.grad(value))
+
+    def dn(self, value: Value) -> Value:
+        return dot(self.grad(value), self.normal())

@@ -1,0 +1,267 @@
+"""Parse trees to SymPy expressions."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import sympy as sp
+from lark import Token, Tree
+
+from colloca.errors import InputError, located, suggest
+from colloca.language import calculus
+from colloca.language.calculus import Value, components, componentwise
+from colloca.language.evaluate import constant, number
+from colloca.language.grammar import parse, point_at
+from colloca.language.nodes import Expr, Held, Larger, Magnitude, Positive, Where, sign
+from colloca.language.scope import Scope
+
+MAX_NODES = 200_000
+
+_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sech", "exp", "log", "erf", "erfc")
+_SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
+    **{name: (1, getattr(sp, name)) for name in _ELEMENTARY},
+    "atan2": (2, lambda y, x: sp.atan2(y, x, evaluate=False)),
+    "sqrt": (1, lambda value: value**sp.S.Half),
+    "abs": (1, Magnitude),
+    "sign": (1, sign),
+}
+_VECTOR = ("grad", "div", "laplace", "dn")
+_FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value")
+_NOT_YET = {
+    **dict.fromkeys(("I", "re", "im", "conj"), "complex unknowns"),
+    **dict.fromkeys(("sum", "mean"), "vector coordinates"),
+    "integral": "integrals",
+    "delta": "point loads",
+    "inside": "shapes",
+}
+_TESTS = ("comparison", "either", "both", "negation")
+
+
+class _Pointed(InputError):
+    """Already shows its place in the text, so enclosing nodes leave it alone."""
+
+
+class Reader:
+    """Reads the texts of one problem. Each definition is read once."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._defined: dict[str, Value] = {}
+        self._open: list[str] = []
+        self._size = functools.cache(lambda node: 1 + sum(map(self._size, node.args)))
+
+    def expression(self, text: str) -> Value:
+        return self.value(parse(text, "expression").children[0], text)
+
+    def equation(self, text: str) -> list[Expr]:
+        return self.residuals(parse(text, "equation"), text)
+
+    def residuals(self, equation: Tree, text: str) -> list[Expr]:
+        """Left minus right, one for each component."""
+        return components(componentwise(operator.sub, *(self.value(side, text) for side in equation.children)))
+
+    def definition(self, name: str) -> Value:
+        if name in self._open:
+            circle = " -> ".join([*self._open[self._open.index(name) :], name])
+            raise InputError(f"the definitions go round in a circle: {circle}. Give one of them a value of its own.")
+        if name not in self._defined:
+            source = self.scope.definitions[name]
+            self._open.append(name)
+            try:
+                with located(f"definition '{name}'"):
+                    self._defined[name] = self.expression(source) if isinstance(source, str) else source
+            except InputError as error:
+                raise _Pointed(str(error)) from None
+            finally:
+                self._open.pop()
+        return self._defined[name]
+
+    def value(self, tree: Any, text: str) -> Value:
+        return self._node(tree, text, is_test=False)
+
+    def test(self, tree: Any, text: str) -> Expr:
+        """A comparison, as an expression that is 1 where it holds and 0 elsewhere."""
+        return self._node(tree, text, is_test=True)
+
+    def axis(self, name: Any) -> int:
+        if isinstance(name, Tree):
+            if name.data != "name":
+                raise InputError(f"a coordinate is needed here. Choose from: {', '.join(self.scope.coordinates)}.")
+            name = name.children[0]
+        if name not in self.scope.coordinates:
+            raise InputError(f"'{name}' is not a coordinate. {suggest(name, self.scope.coordinates)}")
+        return self.scope.coordinates.index(name)
+
+    def bindings(self, trees: list[Any], text: str) -> dict[int, float]:
+        """`x = 0, y = pi/2` as values by axis."""
+        fixed = {}
+        for tree in trees:
+            if tree.data != "binding":
+                raise InputError("a coordinate and its value are needed here, as in value(u, x = 1).")
+            name, value = tree.children
+            if self.axis(name) in fixed:
+                raise InputError(f"'{name}' is given two values. Write a condition for each.")
+            fixed[self.axis(name)] = constant(self.value(value, text))
+        return fixed
+
+    def _node(self, tree: Tree, text: str, is_test: bool) -> Value:
+        try:
+            if tree.data == "binding":
+                raise InputError("'=' has no meaning here. Compare with '<', '>' or '=='.")
+            if is_test and tree.data not in _TESTS:
+                raise InputError("a comparison is needed here, such as x < 0.5.")
+            if not is_test and tree.data in _TESTS:
+                raise InputError("a comparison is not a number. Write where(test, 1, 0).")
+            result = componentwise(_folded, getattr(self, f"_{tree.data}")(text, *tree.children))
+            if sum(map(self._size, components(result))) > MAX_NODES:
+                raise InputError(f"written out, this has more than {MAX_NODES} terms. Simplify the definitions.")
+            return result
+        except _Pointed:
+            raise
+        except (InputError, RecursionError) as error:
+            cause = str(error) if isinstance(error, InputError) else "this nests too deeply. Simplify it."
+            raise _Pointed(str(point_at(text, tree.meta.start_pos, tree.meta.end_pos, cause))) from None
+
+    def _number(self, text: str, digits: Token) -> Expr:
+        if not math.isfinite(float(digits)):
+            raise InputError("this number is too large. Choose other units.")
+        return number(float(digits))
+
+    def _name(self, text: str, name: Token) -> Value:
+        if name in self.scope.definitions:
+            return self.definition(str(name))
+        if (symbol := self.scope.symbol(name)) is not None:
+            return symbol
+        if name in ("pi", "π"):
+            return number(math.pi)
+        if name == "normal":
+            return self.scope.space().normal()
+        if name in _FUNCTIONS:
+            raise InputError(f"'{name}' is a function. Write {name}(...).")
+        unknown = name.rpartition("_")[0]
+        if unknown in self.scope.unknowns:
+            raise InputError(
+                f"'{name}' is not defined. A derivative's subscript lists one-letter coordinates, and the coordinates "
+                f"are {', '.join(self.scope.coordinates)}. For longer names write diff({unknown}, coordinate)."
+            )
+        if unknown in self.scope.definitions:
+            raise InputError(f"'{name}' is not defined. To differentiate a definition write diff({unknown}, x).")
+        raise _undefined(name, f"is not defined. Add it to [define]. {suggest(name, [*self.scope.names(), 'pi'])}")
+
+    def _sum(self, text: str, first: Tree, *rest: Any) -> Value:
+        terms = [self._signed(text, sign, term) for sign, term in zip(rest[::2], rest[1::2])]
+        return componentwise(sp.Add, self.value(first, text), *terms)
+
+    def _term(self, text: str, first: Tree, *rest: Any) -> Value:
+        result = self.value(first, text)
+        for symbol, tree in zip(rest[::2], rest[1::2]):
+            factor = self.value(tree, text)
+            if isinstance(result, tuple) and isinstance(factor, tuple):
+                raise InputError("two vectors cannot be multiplied or divided. Write dot(a, b).")
+            result = componentwise(sp.Mul, result, factor if symbol == "*" else componentwise(_raised, factor, -sp.S.One))
+        return result
+
+    def _signed(self, text: str, sign: str, tree: Tree) -> Value:
+        value = self.value(tree, text)
+        return value if sign == "+" else componentwise(operator.neg, value)
+
+    def _power(self, text: str, base: Tree, exponent: Tree) -> Value:
+        return componentwise(_raised, self.value(base, text), self.value(exponent, text))
+
+    def _vector(self, text: str, *parts: Tree) -> Value:
+        return tuple(self.value(part, text) for part in parts)
+
+    def _index(self, text: str, tree: Tree, place: Tree) -> Value:
+        vector, index = self.value(tree, text), constant(self.value(place, text))
+        if not isinstance(vector, tuple):
+            raise InputError("only a vector has components. Remove the index.")
+        if index not in range(1, len(vector) + 1):
+            raise InputError(f"the index must be a whole number from 1 to {len(vector)}.")
+        return vector[int(index) - 1]
+
+    def _comparison(self, text: str, *parts: Any) -> Expr:
+        sides = [self.value(side, text) for side in parts[::2]]
+        if any(isinstance(side, tuple) for side in sides):
+            raise InputError("vectors cannot be compared. Compare their components.")
+        result = sp.S.One
+        for left, symbol, right in zip(sides, parts[1::2], sides[1:]):
+            above, below = Positive(left - right), Positive(right - left)
+            holds = {">": above, "<": below, "==": 1 - above - below, "<=": 1 - above, ">=": 1 - below}
+            result *= holds[symbol.replace("≤", "<=").replace("≥", ">=")]
+        return result
+
+    def _both(self, text: str, left: Tree, right: Tree) -> Expr:
+        return self.test(left, text) * self.test(right, text)
+
+    def _either(self, text: str, left: Tree, right: Tree) -> Expr:
+        return 1 - self._negation(text, left) * self._negation(text, right)
+
+    def _negation(self, text: str, tree: Tree) -> Expr:
+        return 1 - self.test(tree, text)
+
+    def _call(self, text: str, name: Token, *trees: Tree) -> Value:
+        def expect(fewest: int, most: float, form: str) -> None:
+            if not fewest <= len(trees) <= most:
+                raise InputError(f"'{name}' has the wrong number of arguments. Write {name}({form}).")
+
+        if name in self.scope.names():
+            raise InputError(
+                f"'{name}' is declared in this problem, so it is not a function. Write {name}*(...) for a product. "
+                f"For a condition write '{name} = ... at {self.scope.coordinates[0]} = 0'."
+            )
+        if name not in _FUNCTIONS:
+            raise _undefined(name, f"is not a function. {suggest('log' if name == 'ln' else name, _FUNCTIONS)}")
+        if name == "where":
+            expect(3, 3, "x < 0.5, a, b")
+            test, *branches = self.test(trees[0], text), self.value(trees[1], text), self.value(trees[2], text)
+            return branches[0 if test else 1] if test.is_Number else componentwise(Where, test, *branches)
+        first = self.value(trees[0], text)
+        if name == "value":
+            expect(2, math.inf, "u, x = 1")
+            for axis, value in self.bindings(list(trees[1:]), text).items():
+                first = componentwise(Held, first, axis, number(value))
+            return first
+        if name == "diff":
+            expect(2, 3, "e, x) or diff(e, x, 2")
+            order = constant(self.value(trees[2], text)) if len(trees) == 3 else 1
+            if order not in range(1, calculus.MAX_ORDER + 1):
+                raise InputError(f"the order must be a whole number from 1 to {calculus.MAX_ORDER}.")
+            for _ in range(int(order)):
+                first = componentwise(calculus.diff, first, self.axis(trees[1]))
+            return first
+        values = [first, *(self.value(tree, text) for tree in trees[1:])]
+        if name in _VECTOR:
+            expect(1, 1, "u")
+            return getattr(self.scope.space(), name)(first)
+        if name == "dot":
+            expect(2, 2, "a, b")
+            return calculus.dot(*values)
+        if name in ("min", "max"):
+            expect(2, math.inf, "a, b")
+            pick = Larger if name == "max" else lambda a, b: -Larger(-a, -b)
+            return functools.reduce(functools.partial(componentwise, pick), values)
+        count, function = _SCALAR[name]
+        expect(count, count, "y, x" if count == 2 else "x")
+        return componentwise(function, *values)
+
+
+def _undefined(name: str, otherwise: str) -> InputError:
+    if name in _NOT_YET:
+        otherwise = f"is not defined here: it belongs to {_NOT_YET[name]}, which are not supported yet."
+    return InputError(f"'{name}' {otherwise}")
+
+
+def _folded(expression: Expr) -> Expr:
+    """Constants become floating-point numbers at once, or SymPy would work them out exactly, however long it took."""
+    if not expression.is_number:
+        return expression
+    return number(constant(expression))
+
+
+def _raised(base: Expr, exponent: Expr) -> Expr:
+    if base.is_Number and exponent.is_Number:
+        return _folded(sp.Pow(base, exponent, evaluate=False))
+    # A float exponent keeps SymPy from multiplying out (2*x)^1000000 exactly.
+    return base ** (sp.Float(exponent) if exponent.is_Integer and abs(exponent) > 64 else exponent)

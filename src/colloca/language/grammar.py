@@ -1,0 +1,103 @@
+"""Text to parse trees. Nothing that a user writes is ever run."""
+
+import functools
+import re
+
+import lark
+
+from colloca.errors import InputError
+
+MAX_LENGTH = 20_000
+MAX_NESTING = 60
+
+_GRAMMAR = r"""
+expression: sum
+equation: sum ("=" | "==") sum
+condition: equation [place] ["where" test]
+         | [names] "periodic" "in" names -> periodic
+names: NAME (("," | "and") NAME)*
+place: "at" binding (("," | "and") binding)* -> at
+     | "on" NAME -> on
+     | "elsewhere" -> elsewhere
+binding: NAME "=" sum
+
+?test: both | test "or" both -> either
+?both: negation | both "and" negation -> both
+?negation: comparison | "not" negation -> negation
+?comparison: sum (COMPARE sum)*
+?sum: term (SIGN term)*
+?term: signed (TIMES signed)*
+?signed: power | SIGN signed -> signed
+?power: atom | atom _POWER signed -> power
+?atom: NUMBER -> number
+     | NAME -> name
+     | NAME "(" argument ("," argument)* ")" -> call
+     | atom "[" sum "]" -> index
+     | "[" sum ("," sum)* "]" -> vector
+     | "(" test ")"
+?argument: test | binding
+
+COMPARE: "<=" | ">=" | "<" | ">" | "==" | "≤" | "≥"
+SIGN: "+" | "-"
+_POWER.2: "^" | "**"
+TIMES: "*" | "/"
+NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
+NAME: /[^\W\d]\w*/
+%ignore /\s+/
+"""
+
+# One character for one, so that positions in messages still match what was typed.
+_PASTED = str.maketrans("−–×·⋅", "--***")
+
+_FORMS = {
+    "expression": "",
+    "equation": " An equation has the form 'left = right'.",
+    "condition": " A condition has the form 'u = 0 at x = 1', 'u = 0 on boundary' or 'periodic in x'.",
+}
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark(_GRAMMAR, parser="lalr", start=list(_FORMS), propagate_positions=True)
+
+
+def point_at(text: str, start: int, end: int, message: str) -> InputError:
+    """An error that shows the text, with the offending part underlined."""
+    first = max(0, start - 60)
+    shown = re.sub(r"\s", " ", text[first : start + 100])
+    return InputError(f"{message}\n    {shown}\n    {' ' * (start - first)}{'^' * min(max(end - start, 1), 100)}")
+
+
+def parse(text: str, form: str) -> lark.Tree:
+    """Parse `text` as an expression, an equation or a condition."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"the text is longer than {MAX_LENGTH} characters. Move parts of it into [define].")
+    depth = 0
+    for bracket in re.finditer(r"[][()]", text):
+        depth += 1 if bracket[0] in "([" else -1
+        if depth > MAX_NESTING:
+            message = f"brackets nest more than {MAX_NESTING} deep. Move parts of the expression into [define]."
+            raise point_at(text, *bracket.span(), message)
+    try:
+        return _parser().parse(text.translate(_PASTED), start=form)
+    except lark.UnexpectedInput as error:
+        if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
+            cause = "a bracket is never closed." if depth > 0 else "the text ends too early." + _FORMS[form]
+            raise point_at(text, len(text), len(text), cause) from None
+        start = error.pos_in_stream or 0
+        raise point_at(text, start, start + 1, _explain(text[:start].rstrip(), text[start:], form)) from None
+
+
+def _explain(before: str, rest: str, form: str) -> str:
+    word = re.split(r"(?<=.)\b|\s", rest.strip() or rest, maxsplit=1)[0][:20]
+    if called := re.search(r"(\w+)\($", before):
+        return f"'{word}' cannot be an argument of '{called[1]}'. Expressions hold only mathematics."
+    if word[0] in "'′":
+        return "primes are not derivatives here. Write u_x for u' and u_xx for u''."
+    if word in ("at", "on", "elsewhere", "where", "periodic"):
+        return f"'{word}' is not expected here. Places belong at the end of a condition." + _FORMS[form]
+    if re.search(r"[\w)]$", before) and re.match(r"[\w(]", word):
+        return "an operator is missing. Write products with '*', as in 2*x." + _FORMS[form]
+    if word[0] == "=":
+        return "there is one '=' too many. Write one equation at a time, and compare with '==' after 'where'."
+    return f"'{word}' is not expected here." + _FORMS[form]

@@ -1,0 +1,109 @@
+"""The SymPy nodes that expressions are made of, beyond arithmetic and the elementary functions.
+
+SymPy's own Abs, Max and Piecewise reason about complex values and simplify as they are built, which is slow and
+can change the meaning. These do nothing but hold their arguments.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import sympy as sp
+
+Expr: TypeAlias = Any
+Orders: TypeAlias = tuple[int, ...]
+
+
+class Jet(sp.Symbol):
+    """An unknown, or one of its derivatives. Its name holds the unknown's index and the order in each coordinate."""
+
+    @classmethod
+    def of(cls, unknown: int, orders: Orders) -> "Jet":
+        return cls(":".join(map(str, (unknown, *orders))))
+
+    @property
+    def unknown(self) -> int:
+        return int(self.name.split(":")[0])
+
+    @property
+    def orders(self) -> Orders:
+        return tuple(map(int, self.name.split(":")[1:]))
+
+
+class _OnAxis(sp.Symbol):
+    @classmethod
+    def of(cls, axis: int) -> Any:
+        return cls(f"{cls.__name__}:{axis}")
+
+    @property
+    def axis(self) -> int:
+        return int(self.name.split(":")[1])
+
+
+class Coordinate(_OnAxis):
+    """One coordinate of the point."""
+
+
+class Normal(_OnAxis):
+    """One component of the outward unit normal."""
+
+
+class Positive(sp.Function):
+    """1 where the argument is above zero, else 0. Every jump in the language is made of these."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sp.S.Zero
+
+
+class Where(sp.Function):
+    """The second argument where the first is not zero, else the third."""
+
+
+class Magnitude(sp.Function):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sign(self.args[0])
+
+
+class Larger(sp.Function):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        first = Positive(self.args[0] - self.args[1])
+        return first if argindex == 1 else 1 - first
+
+
+class Held(sp.Function):
+    """Held(e, axis, value) is e with one coordinate held at a value."""
+
+
+class Supplied(sp.Function):
+    """A function of the coordinates that the caller supplies. Subclasses made by `supplied` carry it."""
+
+    call: Callable[..., Any]
+    orders: Orders
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        orders = tuple(order + (place == argindex - 1) for place, order in enumerate(self.orders))
+        return supplied(type(self).__name__, type(self).call, orders)(*self.args)
+
+
+def supplied(name: str, call: Callable[..., Any], orders: Orders) -> Any:
+    """A node type whose values are `call(orders, *arguments)`."""
+    return type(name, (Supplied,), {"call": staticmethod(call), "orders": orders})
+
+
+def sign(argument: Expr) -> Expr:
+    return Positive(argument) - Positive(-argument)
+
+
+def walk(*expressions: Expr, stop: type | tuple[type, ...] = ()) -> Iterator[Expr]:
+    """Every distinct node, once, without entering nodes of the `stop` types."""
+    seen, stack = set(), list(expressions)
+    while stack:
+        node = stack.pop()
+        if node not in seen:
+            seen.add(node)
+            yield node
+            if not isinstance(node, stop):
+                stack.extend(node.args)
+
+
+def find(kind: type | tuple[type, ...], *expressions: Expr) -> list[Expr]:
+    return [node for node in walk(*expressions) if isinstance(node, kind)]

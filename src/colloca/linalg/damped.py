@@ -1,0 +1,71 @@
+"""min |J d + r|² + damping² |d|², by Cholesky when speed matters and by QR when accuracy does."""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from colloca.arrays import Array
+
+
+class NormalEquations:
+    """One Gram matrix, factored for as many dampings as a step needs. It is the smaller of JᵀJ and JJᵀ."""
+
+    def __init__(self, jacobian: Array) -> None:
+        self.jacobian = jacobian
+        self.dual = jacobian.shape[0] < jacobian.shape[1]
+        self.gram = blas.dsyrk(1.0, jacobian.T, trans=self.dual, lower=True)
+
+    def factor(self, damping: float) -> bool:
+        """Whether the damped matrix is positive definite in floating point."""
+        shifted = self.gram.copy(order="F")
+        shifted[np.diag_indices_from(shifted)] += damping**2
+        self.lower, fault = lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)
+        return not fault
+
+    def solve(self, residual: Array) -> Array:
+        if self.dual:
+            return -self._inverse(residual) @ self.jacobian
+        return -self._inverse(residual @ self.jacobian)
+
+    def _inverse(self, vector: Array) -> Array:
+        return blas.dtrsv(self.lower, blas.dtrsv(self.lower, vector, lower=True), lower=True, trans=True)
+
+
+class Orthogonal:
+    """A QR factorisation with unit columns. It resolves singular values that squaring them would lose."""
+
+    def __init__(self, jacobian: Array, damping: float) -> None:
+        self.rows, size = jacobian.shape
+        norms = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
+        # The floor keeps a column that the points barely see from being blown up into one that matters.
+        self.norms = np.maximum(norms, 1e-3 * np.median(norms) or 1.0)
+        stacked = np.zeros((max(self.rows, size), size), order="F")
+        for start in range(0, self.rows, 256):  # transposing in strips stays in the cache
+            strip = jacobian[start : start + 256]
+            stacked[start : start + len(strip)] = strip / self.norms
+        self.block = min(64, size)
+        self.first, self.first_t, _ = lapack.dgeqrt(self.block, stacked, overwrite_a=True)
+        ridge = np.eye(size, order="F") * damping
+        self.upper, self.second, self.second_t, _ = lapack.dtpqrt(
+            size, min(32, size), self.first[:size], ridge, overwrite_b=True
+        )
+
+    def solve(self, residual: Array) -> tuple[Array, float]:
+        """The step, and the norm of the residual that it would leave."""
+        size = len(self.norms)
+        padded = np.zeros((len(self.first), 1))
+        padded[: self.rows, 0] = residual
+        rotated = lapack.dgemqrt(self.first, self.first_t, padded, trans="T")[0]
+        reached, damped, _ = lapack.dtpmqrt(
+            size, self.second, self.second_t, rotated[:size], np.zeros((size, 1)), trans="T"
+        )
+        left = float(np.hypot(np.linalg.norm(rotated[size:]), np.linalg.norm(damped)))
+        return -blas.dtrsv(self.upper, reached[:, 0]) / self.norms, left
+
+    def weakest(self, values: Array, start: Array, iterations: int = 6) -> Array:
+        """The direction d with the largest |values · d| for its damped |J d|, by power iteration."""
+        image = start
+        for _ in range(iterations):
+            pulled = blas.dtrsv(self.upper, image @ values / self.norms, trans=True)
+            direction = blas.dtrsv(self.upper, pulled / (np.linalg.norm(pulled) or 1.0)) / self.norms
+            image = values @ direction
+        return direction

@@ -1,0 +1,1 @@
+"""Trial functions, their derivatives and their combinations."""

@@ -1,0 +1,107 @@
+"""Networks with their weights, in the user's coordinates and units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from colloca.arrays import Array
+from colloca.geometry.box import Box
+from colloca.networks.base import Network
+from colloca.networks.taylor import Plan
+
+_CHUNK = 512  # points at a time: a layer's jets then stay in the cache
+
+
+class Field(Protocol):
+    def jets(self, points: Array, plan: Plan) -> Array:
+        """The unknowns and their derivatives, shaped (derivatives, points, unknowns)."""
+
+
+def values(field: Field, points: Array) -> Array:
+    """The unknowns, shaped (points, unknowns)."""
+    return field.jets(points, ((0,) * points.shape[1],))[0]
+
+
+def _chunks(count: int) -> Iterator[slice]:
+    step = -(-count // max(1, round(count / _CHUNK))) or 1
+    return (slice(start, start + step) for start in range(0, max(count, 1), step))
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """offset + scale * network, over `box` mapped to [-1, 1].
+
+    Each of `tangents` is (weights, direction) and adds the network's derivative there along that direction. With
+    any tangents the network is frozen and the directions are the parameters, so the function is linear in them.
+    """
+
+    network: Network
+    weights: Array
+    box: Box
+    offset: Array
+    scale: Array
+    tangents: tuple[tuple[Array, Array], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.network.size * max(1, len(self.tangents))
+
+    def moved(self, step: Array) -> "Trial":
+        if not self.tangents:
+            return replace(self, weights=self.weights + step)
+        parts = np.split(step, len(self.tangents))
+        return replace(self, tangents=tuple((at, old + part) for (at, old), part in zip(self.tangents, parts)))
+
+    def with_tangent(self, at: Array) -> "Trial":
+        """The same function, free to move in the tangent space at the weights `at` too."""
+        return replace(self, tangents=(*self.tangents, (at, np.zeros(self.network.size))))
+
+    def reframed(self, box: Box, offset: Array, scale: Array) -> "Trial":
+        """The bare network over another box and with other scales: the same function, if the network allows."""
+        inputs = box.width / self.box.width, self.unit(box.centre)
+        weights = self.network.reframed(self.weights, inputs, (self.scale / scale, (self.offset - offset) / scale))
+        return Trial(self.network, self.weights if weights is None else weights, box, offset, scale)
+
+    def unit(self, points: Array) -> Array:
+        return (points - self.box.centre) / (self.box.width / 2)
+
+    def factors(self, plan: Plan) -> Array:
+        """What turns the network's jets into the user's units."""
+        return np.prod((2 / self.box.width) ** np.array(plan), axis=1)[:, None, None] * self.scale
+
+    def jets(self, points: Array, plan: Plan) -> Array:
+        unit = self.unit(points)
+        jets = np.empty((len(plan), len(points), self.network.outputs))
+        for chunk in _chunks(len(points)):
+            jets[:, chunk] = self.network.jets(self.weights, unit[chunk], plan)
+            for at, direction in self.tangents:
+                if direction.any():
+                    jets[:, chunk] += self.network.tangent(at, direction, unit[chunk], plan)
+        jets *= self.factors(plan)
+        jets[0] += self.offset
+        return jets
+
+    def pull_back(self, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
+        """As `Network.pull_back`, by this trial function's parameters."""
+        unit, cotangents, size = self.unit(points), cotangents * self.factors(plan), self.network.size
+        for place, at in enumerate([at for at, _ in self.tangents] or [self.weights]):
+            for chunk in _chunks(len(points)):
+                rows = out[:, chunk, place * size : (place + 1) * size]
+                self.network.pull_back(at, unit[chunk], plan, cotangents[:, :, chunk], rows)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Trial functions whose boxes follow one another, in rising order, along one axis."""
+
+    pieces: tuple[Trial, ...]
+    axis: int = 0
+
+    def jets(self, points: Array, plan: Plan) -> Array:
+        owner = np.searchsorted([piece.box.low[self.axis] for piece in self.pieces[1:]], points[:, self.axis])
+        jets = np.empty((len(plan), len(points), self.pieces[0].network.outputs))
+        for place in np.unique(owner):
+            jets[:, owner == place] = self.pieces[place].jets(points[owner == place], plan)
+        return jets

@@ -1,0 +1,1 @@
+"""The frozen, validated problem and the passes that analyse it."""

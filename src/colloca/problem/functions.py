@@ -1,0 +1,36 @@
+"""Definitions that are Python functions, written with jax.numpy so that they can be differentiated."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from colloca.arrays import Array
+from colloca.errors import InputError
+from colloca.language.nodes import Coordinate, Expr, Orders, supplied
+
+
+def function_node(name: str, function: Callable[..., Any], coordinates: tuple[str, ...]) -> Expr:
+    """An expression for `function`, whose parameters are named after the coordinates that it takes."""
+    parameters = inspect.signature(function).parameters.values()
+    taken = [p.name for p in parameters if p.default is p.empty or p.name in coordinates]
+    if not taken or not set(taken) <= set(coordinates):
+        raise InputError(f"definition '{name}': name the function's parameters after coordinates: {', '.join(coordinates)}.")
+
+    def call(orders: Orders, *columns: Array) -> Array:
+        import jax
+
+        def derived(inner: Callable[..., Any], place: int) -> Callable[..., Any]:
+            return jax.jacfwd(inner, place)
+
+        places = [place for place, order in enumerate(orders) for _ in range(order)]
+        scalar = functools.reduce(derived, places, lambda *point: 1.0 * function(**dict(zip(taken, point))))
+        try:
+            with jax.enable_x64(True):
+                return np.asarray(jax.vmap(scalar)(*np.broadcast_arrays(*columns)), float).reshape(-1)
+        except jax.errors.JAXTypeError as error:
+            raise InputError(f"definition '{name}': write the function with jax.numpy, and jnp.where for 'if'.") from error
+
+    return supplied(name, call, (0,) * len(taken))(*(Coordinate.of(coordinates.index(p)) for p in taken))

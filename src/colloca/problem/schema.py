@@ -1,0 +1,107 @@
+"""The keys of a problem file, and plain messages for the ones that are wrong."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from colloca.errors import InputError, suggest
+
+FORMAT = 1
+
+_NOT_YET = {
+    "shapes": "shapes",
+    "parameters": "parameter ranges",
+    "infer": "inferred quantities",
+    "minimize": "control problems",
+    "complex": "complex unknowns",
+    "guess": "starting guesses",
+    "data": "data files",
+    "method": "named methods",
+}
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _named(value: Any) -> Any:
+    """Unnamed texts are named by their position."""
+    value = _listed(value)
+    return {str(place): text for place, text in enumerate(value, 1)} if isinstance(value, list | tuple) else value
+
+
+def _text(value: Any) -> Any:
+    """Numbers and vectors of them become expression text, which is the one form that the language reads."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(str(_text(part)) for part in value)}]"
+    return repr(value) if type(value) in (int, float) else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[dict[str, str], BeforeValidator(_named)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Statement(Strict):
+    """A problem as its author stated it. It is all that a saved run needs to rebuild the problem."""
+
+    format: int = FORMAT
+    title: str = ""
+    unknowns: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+    equations: Annotated[Texts, Field(min_length=1)]
+    conditions: Texts = {}
+    domain: Annotated[dict[str, tuple[Text, Text]], Field(min_length=1)]
+    define: dict[str, Text] = {}
+    exact: dict[str, Text] = {}
+    time: str | None = None
+    coordinates: str | None = None
+
+
+def read_statement(entries: dict[str, Any]) -> Statement:
+    if entries.get("format", FORMAT) != FORMAT:
+        raise InputError(f"format {entries['format']!r} is not known; this release reads format {FORMAT}. Upgrade Colloca.")
+    if feature := _planned(entries):
+        raise InputError(f"{feature} are not supported yet. Restate the problem without them.")
+    for table, inner in entries.items():
+        for key in ("unknowns", "equations", "conditions"):
+            if key not in entries and isinstance(inner, dict) and key in inner:
+                raise InputError(f"'{key}' stands under [{table}]. Move it above the first [table] of the file.")
+    return validated(Statement, entries)
+
+
+def _planned(entries: dict[str, Any]) -> str | None:
+    def table(key: str) -> dict[str, Any]:
+        return entries[key] if isinstance(entries.get(key), dict) else {}
+
+    uses = {f"{feature} ('{key}')": key in entries for key, feature in _NOT_YET.items()} | {
+        "unknowns over only some coordinates": bool(table("unknowns")),
+        "shapes ('shape')": "shape" in table("domain"),
+        "vector coordinates ('dim')": any(isinstance(value, dict) for value in table("domain").values()),
+        "tabulated definitions ('table')": any(isinstance(value, dict) for value in table("define").values()),
+        "curvilinear coordinates": entries.get("coordinates") in ("polar", "axisymmetric", "spherical"),
+    }
+    return next((feature for feature, used in uses.items() if used), None)
+
+
+Model = TypeVar("Model", bound=Strict)
+
+
+def validated(model: type[Model], entries: dict[str, Any]) -> Model:
+    try:
+        return model.model_validate(entries)
+    except ValidationError as error:
+        # A misspelt key also makes a required one go missing; the spelling is the cause.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    key, *inner = map(str, fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        raise InputError(f"'{key}' is not a known key. {suggest(key, model.model_fields)}")
+    if fault["type"] == "missing" and not inner:
+        raise InputError(f"the key '{key}' is missing. Add it.")
+    if key == "domain" and inner:
+        raise InputError(f"the range of '{inner[0]}' in [domain] must be two bounds. Write {inner[0]} = [0, 1].")
+    raise InputError(f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}.")

@@ -1,0 +1,1 @@
+"""Whatever calls the training loop more than once."""

@@ -1,0 +1,36 @@
+"""The networks that a solve starts from. Their sizes depend only on the numbers of coordinates and unknowns."""
+
+from collections.abc import Callable
+
+from colloca.networks.base import Network
+from colloca.networks.joined import Joined
+from colloca.networks.mlp import MLP
+from colloca.problem.problem import Problem
+
+# By the number of coordinates: the sine layer's width and highest frequency, and the deep network's widths.
+_SIZES = {1: (16, 12.0, (7, 7, 7)), 2: (100, 9.0, (11,) * 4), 3: (110, 4.5, (14,) * 4), 4: (150, 3.0, (18,) * 4)}
+
+
+def network_for(problem: Problem, make: Callable[[tuple[bool, ...], int], Network]) -> Network:
+    """One network from `make(periodic, outputs)` for each set of unknowns that are periodic in the same axes."""
+    sets: dict[tuple[bool, ...], list[int]] = {}
+    for unknown, axes in enumerate(problem.periodic):
+        sets.setdefault(tuple(axis in axes for axis in range(len(problem.coordinates))), []).append(unknown)
+    parts = tuple(make(periodic, len(unknowns)) for periodic, unknowns in sets.items())
+    if len(parts) == 1:
+        return parts[0]
+    return Joined(tuple(map(all, zip(*sets))), len(problem.unknowns), parts, tuple(map(tuple, sets.values())))
+
+
+def starting_networks(problem: Problem) -> tuple[Network, Network]:
+    width, frequency, widths = _SIZES[len(problem.coordinates)]
+    single = len(problem.coordinates) == 1
+
+    def waves(periodic: tuple[bool, ...], outputs: int) -> Network:
+        # Unknowns share the layer, so each has fewer parameters to itself and can afford only a narrower band.
+        return MLP(periodic, outputs, (width + 8 * single * (outputs - 1),), "sin", frequency / outputs ** (0 if single else 0.35))
+
+    def deep(periodic: tuple[bool, ...], outputs: int) -> Network:
+        return MLP(periodic, outputs, tuple(round(each * outputs**0.3) + outputs // 4 for each in widths), "tanh", 2.0)
+
+    return network_for(problem, waves), network_for(problem, deep)

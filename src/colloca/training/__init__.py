@@ -1,0 +1,1 @@
+"""Optimisers, samplers and the one loop."""

@@ -1,0 +1,38 @@
+"""The clock of a solve, and the news that it sends to whoever watches."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a solve stands."""
+
+    seconds: float = 0.0
+    stage: str = "starting"
+    steps: int = 0
+    weights: int = 0
+    residual: float | None = None
+    estimate: float | None = None
+
+
+class Monitor:
+    def __init__(self, limit: float, observer: Callable[[Progress], None] | None = None) -> None:
+        self.limit, self.observer = limit, observer
+        self.started = time.perf_counter()
+        self.progress = Progress()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def expired(self) -> bool:
+        return self.seconds >= self.limit
+
+    def tell(self, **changes: Any) -> None:
+        self.progress = replace(self.progress, seconds=self.seconds, **changes)
+        if self.observer:
+            self.observer(self.progress)
