@@ -6,9 +6,11 @@ import numpy as np
 
 from colloca.arrays import Array, rms
 from colloca.assess.layers import hidden_layers
+from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
+from colloca.discretise.system import System
 from colloca.networks.trial import Field, Trial, values
-from colloca.training.tangent import Fit, enrich
+from colloca.training.tangent import Fit, chord, enrich
 
 SAFETY = 1.3
 # Well-posed problems stay orders of magnitude below this stability constant, and free modes go far above it.
@@ -24,12 +26,13 @@ class Evidence:
     witness: Trial
     distance: Array  # RMS difference from the witness
     doubt: Array  # how far the witness itself may be from the truth
+    added: Array  # the part of the error that arises here, and is not inherited from an earlier window
     mean: Array
     deviation: Array  # the witness's RMS deviation from its mean
     misfit: float  # the candidate's residual on held-out points
     remaining: float  # the witness's residual on the same points
     stability: float  # the largest change in the scaled fields for a unit of residual
-    weakest: Field  # the witness, moved a little along the mode that attains it
+    mode: Array  # the change in the witness's parameters that attains it
     worst: tuple[str, Array]  # the equation or condition, and the point, of the witness's largest residual
 
     @property
@@ -42,48 +45,79 @@ class Evidence:
         return bool(self.stability < FREE and self.remaining < 0.05 and (self.doubt < 0.2 * self.witness.scale).all())
 
 
-def examine(candidate: Trial, sampler: GuidedSampler) -> tuple[Evidence, Fit]:
-    """The evidence on `candidate`, and the witness's fit."""
+@dataclass(frozen=True)
+class Legacy:
+    """What a time window inherits: the evidence on the one before, and its own system started from that witness.
+
+    So the witnesses march too, and the distance to them is the error that has built up, with whatever growth or
+    decay the equations give it. A sum of local errors would miss the growth in unstable and chaotic problems.
+    """
+
+    evidence: Evidence
+    system: System
+
+
+def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = None) -> tuple[Evidence, Trial]:
+    """The evidence on `candidate`, and a better solution of the same system that was found on the way."""
     sampler.consider(hidden_layers(candidate, sampler.system.blocks[0].formula.plan, sampler.rng))
     fit = enrich(candidate, sampler)
-    witness, held_out = fit.trial, fit.held_out
-    misfit = float(np.linalg.norm(held_out.residual(candidate)))
-    distance, mean, deviation = compare(candidate, witness, sampler)
-    stability, weakest, response = _stability(fit, sampler)
+    witness, held_out, remaining = fit.trial, fit.held_out, fit.misfit
+    misfit = held_out.norm(candidate)
+    stability, mode, response = _stability(fit, sampler)
+    points = np.concatenate([sampler.system.blocks[0].patch.sample(_POINTS, sampler.rng), sampler.chosen[0]])
+    answer, local = values(candidate, points), values(witness, points)
+    truth, inherited = local, 0.0
+    if legacy and fit.factors:
+        witness = chord(witness, fit.batch.for_blocks(legacy.system.blocks), fit.factors)[0]
+        held_out = held_out.for_blocks(legacy.system.blocks)
+        truth, remaining = values(witness, points), held_out.norm(witness)
+        # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
+        now, before = (np.linalg.norm(gap / witness.scale) for gap in (_distance(truth - local), legacy.evidence.distance))
+        inherited = min(now / max(before, 1e-300), 1e3) * legacy.evidence.doubt
 
     # While the witness removes most of the residual, what is left causes error at about the same rate. At any
     # stationary point it removes little and moves little, however wrong both are; then only the worst case is safe.
-    share = fit.misfit / max(misfit, 1e-300)
-    usual, worst_case = 2 * distance / max(misfit, 1e-300), response + np.minimum(stability, 1) * witness.scale
+    share = min(remaining, fit.misfit) / max(misfit, 1e-300)
+    usual = 2 * _distance(answer - local) / max(misfit, 1e-300)
+    worst_case = response + min(stability, 1) * witness.scale
     caution = np.clip((share - 0.25) / 0.5, 0, 1)
     rate = np.maximum(usual, usual ** (1 - caution) * worst_case**caution)
     # Fitting on a finite sample also leaks a little of the residual into the weakest mode.
-    leak = response / np.sqrt(sum(group.weights.size for group in fit.batch.groups))
-    doubt = np.nan_to_num((rate + leak) * fit.misfit, nan=np.inf, posinf=np.inf)
+    rate += response / np.sqrt(sum(group.weights.size for group in fit.batch.groups))
+    evidence = Evidence(
+        candidate,
+        witness,
+        distance=_distance(answer - truth),
+        doubt=np.hypot(rate * remaining, inherited),
+        added=SAFETY * _distance(answer - local) + rate * min(remaining, fit.misfit),
+        mean=truth[:_POINTS].mean(axis=0),
+        deviation=truth[:_POINTS].std(axis=0),
+        misfit=misfit,
+        remaining=remaining,
+        stability=stability,
+        mode=mode,
+        worst=_worst(held_out, witness),
+    )
+    return evidence, fit.trial
 
-    parts = [np.nan_to_num(np.abs(part), nan=np.inf) for part in held_out.split(held_out.residual(witness))]
-    group, part = max(zip(held_out.groups, parts), key=lambda pair: np.linalg.norm(pair[1]))
+
+def _distance(gap: Array) -> Array:
+    """The RMS over the even points. A layer that only the guided points after them hit fills one point's share."""
+    return np.hypot(rms(gap[:_POINTS], axis=0), np.abs(gap).max(axis=0) / np.sqrt(_POINTS))
+
+
+def _worst(batch: Batch, field: Field) -> tuple[str, Array]:
+    parts = [np.nan_to_num(np.abs(group.residuals(field)), nan=np.inf) for group in batch.groups]
+    group, part = max(zip(batch.groups, parts), key=lambda pair: np.linalg.norm(pair[1]))
     row, point = np.unravel_index(part.argmax(), part.shape)
-    worst = group.block.names[row], group.site.points[point]
-    evidence = Evidence(candidate, witness, distance, doubt, mean, deviation, misfit, fit.misfit, stability, weakest, worst)
-    return evidence, fit
+    return group.block.names[row], group.site.points[point]
 
 
-def compare(candidate: Field, witness: Field, sampler: GuidedSampler) -> tuple[Array, Array, Array]:
-    """The RMS distance between two fields on fresh points, and the witness's mean and deviation."""
-    points = np.concatenate([sampler.system.blocks[0].patch.sample(_POINTS, sampler.rng), sampler.chosen[0]])
-    truth = values(witness, points)
-    gap = np.abs(values(candidate, points) - truth)
-    # A layer that the even points all miss fills about one point's share of the domain at most.
-    distance = np.hypot(rms(gap[:_POINTS], axis=0), gap.max(axis=0) / np.sqrt(_POINTS))
-    return distance, truth[:_POINTS].mean(axis=0), truth[:_POINTS].std(axis=0)
-
-
-def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Trial, Array]:
-    """The stability constant, the witness moved along its mode, and each unknown's change for a unit of residual."""
+def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Array, Array]:
+    """The stability constant, the mode that attains it, and each unknown's change for a unit of residual."""
     trial, unknowns = fit.trial, len(fit.trial.scale)
     if fit.factors is None:
-        return 0.0, trial, np.full(unknowns, np.inf)
+        return 0.0, np.zeros(trial.size), np.full(unknowns, np.inf)
     points = sampler.system.blocks[0].patch.sample(300, sampler.rng)
     cotangents = np.broadcast_to(np.diag(1 / trial.scale)[:, None, None], (unknowns, 1, len(points), unknowns))
     rows = np.empty((unknowns, len(points), trial.size))
@@ -93,10 +127,10 @@ def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Trial, Array]:
     size = 1e-4
     mode *= size / change.max()
     # The mode's residual is measured on held-out points, as one that merely slips between the fitted ones is not free.
-    moved = trial.moved(mode)
-    residual = np.linalg.norm(fit.held_out.residual(moved) - fit.held_out.residual(trial.moved(-mode))) / (2 * size)
+    ahead, behind = (fit.held_out.residual(trial.moved(step)) for step in (mode, -mode))
+    residual = np.linalg.norm(ahead - behind) / (2 * size)
     stability = float(1 / max(residual, 1e-16)) if np.isfinite(residual) else 0.0
-    return stability, moved, stability * change / change.max() * trial.scale
+    return stability, mode, stability * change / change.max() * trial.scale
 
 
 def yardstick(mean: Array, deviation: Array, error: Array, natural: Array) -> Array:

@@ -32,7 +32,7 @@ def hidden_layers(trial: Trial, plan: Plan, rng: Rng) -> Array:
                 [np.abs(right[a] - left[a] - length / 2 * (left[b] + right[b])) / sizes[a] for a, b in pairs], axis=(0, 2)
             )
             worst = np.argsort(-gaps)[:_SUSPECTS]
-            worst = worst[gaps[worst] > 1e-3]
+            worst = worst[gaps[worst] > 0.01]
             if not worst.size:
                 break
             length /= 2

@@ -77,7 +77,7 @@ def spell_point(problem: Problem, point: Array) -> str:
 
 def _ill_posed(problem: Problem, evidence: Evidence) -> Diagnosis:
     points = evidence.witness.box.sample(2000, np.random.default_rng(0))
-    mode = (values(evidence.weakest, points) - values(evidence.witness, points)) / evidence.witness.scale
+    mode = (values(evidence.witness.moved(evidence.mode), points) - values(evidence.witness, points)) / evidence.witness.scale
     unknown = int(rms(mode, axis=0).argmax())
     name, mode = problem.unknowns[unknown], mode[:, unknown]
     if mode.std() < 0.01 * abs(mode.mean()):

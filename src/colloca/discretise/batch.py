@@ -33,6 +33,11 @@ class Batch:
     def residual(self, field: Field) -> Array:
         return np.concatenate([group.residuals(field).ravel() for group in self.groups])
 
+    def norm(self, field: Field) -> float:
+        """The residual's norm, infinite where it is not a number."""
+        norm = float(np.linalg.norm(self.residual(field)))
+        return norm if np.isfinite(norm) else np.inf
+
     def split(self, residual: Array) -> list[Array]:
         """The rows of each group, shaped like its weights."""
         ends = np.cumsum([group.weights.size for group in self.groups])

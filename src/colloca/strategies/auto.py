@@ -37,7 +37,7 @@ def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor) -> Outc
         return tol * yardstick(mean, deviation, error, natural)
 
     monitor.tell(stage="the whole domain")
-    refiner = Refiner(system, fresh_runners(system, scales, rng), goal, 1e-6 * natural, rng, monitor)
+    refiner = Refiner(system, fresh_runners(system, scales, rng), goal, 1e-6 * natural, rng, monitor, whole=True)
     refiner.run()
     evidence = refiner.conclude()
     return Outcome(Windows((evidence.candidate,)), judge(problem, [evidence], natural, tol, monitor.expired))

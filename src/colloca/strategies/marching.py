@@ -1,8 +1,4 @@
-"""Time marching: one window after another, each as long as its network can manage.
-
-The witnesses march too, each from the one before. So the distance to them is the error that has built up, with
-whatever growth or decay the equations give it, and not a sum of local errors.
-"""
+"""Time marching: one window after another, each as long as its network can manage."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colloca.arrays import Array, Rng
-from colloca.assess.estimate import Evidence, compare, yardstick
+from colloca.assess.estimate import Evidence, Legacy, yardstick
 from colloca.assess.verdict import pool
 from colloca.discretise.sampling import probes
 from colloca.discretise.scales import Scales, expected_scales
@@ -20,7 +16,6 @@ from colloca.problem.evolution import Evolution
 from colloca.strategies.refine import Refiner, Runner, fresh_runners, dbg
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.monitor import Monitor
-from colloca.training.tangent import chord
 
 _EFFORT = 70  # on one window, before it is shortened
 _ROUGH = 0.01  # a misfit above this is a window too long to get a grip on
@@ -46,18 +41,14 @@ class March:
         while True:
             tried = self._length(refiner)
             refiner = self._solve(refiner)
-            self.parts.append(self._carried(refiner))
+            self.parts.append(refiner.conclude())
             length = self._length(refiner)
             self.now = self._end(length)
             if self.now == self.evolution.end or not self.parts[-1].trusted or length < 2 * self._shortest():
                 return self.parts
-            ceiling = 0.7 * tried if length < tried else 1.25 * ceiling
-            ease = 2.0 if refiner.effort < 0.45 * _EFFORT else 1.4 if refiner.effort < _EFFORT else 1.0
-            length = max(length, min(ease * length, ceiling))
-            runners = [_restarted(runner, runner is refiner.leader) for runner in refiner.runners]
-            rate = refiner.rate
-            refiner = self._window(self.span if self.monitor.expired else length, runners)
-            refiner.rate = rate
+            ceiling = 0.7 * tried if length < tried else 1.2 * ceiling
+            length = min(_ease(refiner) * length, max(ceiling, length))
+            refiner = self._window(self.span if self.monitor.expired else length, refiner)
 
     def _length(self, refiner: Refiner) -> float:
         return float(refiner.sampler.system.box.width[self.evolution.axis])
@@ -72,32 +63,49 @@ class March:
     def _continuing(self, system: System, earlier: Field) -> System:
         return system.continuing(earlier, system.box.at(self.evolution.axis, self.now), self.evolution.state)
 
-    def _window(self, length: float, runners: list[Runner] | None = None) -> Refiner:
+    def _window(self, length: float, earlier: Refiner | None = None) -> Refiner:
+        """A window from now on, whose networks start from those of an `earlier` one."""
         left = abs(self.evolution.end - self.now)
-        if left < 3 * length:  # even the last windows out, rather than leave a sliver
-            length = left / max(1, math.ceil(left / length - 0.2))
+        if left < 4 * length:  # even the last windows out, rather than leave a sliver
+            length = left / math.ceil(left / length / 1.08)
         box = self.system.box.between(self.evolution.axis, *sorted((self.now, self._end(length))))
         system = self.system.within(box)
+        legacy = None
         if self.parts:
+            legacy = Legacy(self.parts[-1], self._continuing(system, self.parts[-1].witness))
             system = self._continuing(system, self.parts[-1].candidate)
         expected, floor = expected_scales(system, probes(system, self.rng), self.natural), 1e-6 * self.natural
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
-        tol = self.tol * (1 if length == self.span else 0.5 * max(length / self.span, 1e-3) ** 0.5)
-        earlier = [(part.mean, part.deviation, part.error) for part in self.parts]
+        tol = self.tol * (1 if length == self.span else 0.3)
+        moments = [(part.mean, part.deviation, part.error) for part in self.parts]
         volumes = [np.prod(each.width) for each in (*(part.candidate.box for part in self.parts), box)]
 
         def goal(mean: Array, deviation: Array, error: Array) -> Array:
-            mean, deviation, _ = pool(volumes, [*earlier, (mean, deviation, error)])
+            mean, deviation, _ = pool(volumes, [*moments, (mean, deviation, error)])
             size = yardstick(mean, deviation, error, self.natural)
             return tol * (size if length == self.span else np.maximum(size, 100 * floor))
 
         name = self.system.problem.coordinates[self.evolution.axis]
         dbg("window",self.now,self._end(length))
         self.monitor.tell(stage=f"{name} from {self.now:.4g} to {self._end(length):.4g}")
-        started = [runner.reframed(box, scales) for runner in runners] if runners else fresh_runners(system, scales, self.rng)
-        if runners and not runners[0].effort:
-            started[0].trial = fresh_runners(system, scales, self.rng)[0].trial if runners[0].misfit>1e-3 else replace(started[0].trial, weights=runners[0].trial.weights)
-        return Refiner(system, started, goal, floor, self.rng, self.monitor)
+        runners = fresh_runners(system, scales, self.rng)
+        refiner = Refiner(system, runners, goal, floor, self.rng, self.monitor, legacy)
+        if earlier:
+            refiner.rate = earlier.rate
+            leader = earlier.leader if earlier.done else min(earlier.runners, key=lambda runner: runner.misfit)
+            for new, old in zip(runners, earlier.runners):
+                self._hand_over(old, new, old is leader)
+        return refiner
+
+    def _hand_over(self, old: Runner, new: Runner, leads: bool) -> None:
+        """The leader goes first, and the other gets its turn if the leader falters."""
+        new.misfit = 0.0 if leads else max(old.misfit / 3, 1e-5)
+        if leads and old.shallow and old.trial.size == new.trial.size:
+            new.trial = replace(new.trial, weights=old.trial.weights)
+        elif old.effort and not old.shallow and self.system.box.dimension > 1:
+            # Fronts keep their places and speeds.
+            new.trial = old.trial.reframed(new.trial.box, new.trial.offset, new.trial.scale)
+            new.steps, new.optimiser = 10, GaussNewton(0.01)
 
     def _first_window(self) -> Refiner:
         """The longest window on which a quick fit gets a grip, or does about as well as on any."""
@@ -105,7 +113,7 @@ class March:
         length = self.span
         while length > 10 * self._shortest() and not (tried and self.monitor.expired):
             tried.append(refiner := self._window(length))
-            refiner.round(refiner.runners[0], examining=False)
+            refiner.round(refiner.runners[0])
             least = min(each.misfit for each in tried)
             if least < _ROUGH or (len(tried) > 3 and self.system.box.dimension > 1 and least > 0.5 * tried[-3].misfit):
                 break
@@ -121,8 +129,7 @@ class March:
                 break
             if length > 2 * self._shortest() and (misfit < before / 2 or misfit > _ROUGH * effort / _EFFORT):
                 before = misfit
-                leader = min(refiner.runners, key=lambda runner: runner.misfit)
-                refiner = self._window(length / 2, [_restarted(runner, runner is leader) for runner in refiner.runners])
+                refiner = self._window(length / 2, refiner)
             else:
                 effort, before = 3 * effort, misfit * 1.5
         return refiner
@@ -132,26 +139,14 @@ class March:
         done = abs(self.now - self.evolution.start) / self.span
         return self.monitor.seconds > self.monitor.limit * (0.2 + 0.7 * done)
 
-    def _carried(self, refiner: Refiner) -> Evidence:
-        """The evidence on a window, with a witness that starts from the previous witness."""
-        local = refiner.conclude()
-        fit, sampler = refiner.fit, refiner.sampler
-        if not self.parts or not local.trusted or fit is None or fit.factors is None:
-            return local
-        previous = self.parts[-1]
-        blocks = self._continuing(sampler.system, previous.witness).blocks
-        witness = chord(local.witness, fit.batch.for_blocks(blocks), fit.factors)[0]
-        distance, mean, deviation = compare(local.candidate, witness, sampler)
-        remaining = float(np.linalg.norm(fit.held_out.for_blocks(blocks).residual(witness)))
-        # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
-        carried = compare(local.witness, witness, sampler)[0]
-        growth = np.linalg.norm(carried / self.natural) / max(np.linalg.norm(previous.distance / self.natural), 1e-300)
-        doubt = np.hypot(local.doubt * max(1, remaining / max(local.remaining, 1e-300)) ** 0.5, min(growth, 1e3) * previous.doubt)
-        dbg("  carried",distance/self.natural,doubt/self.natural,growth,remaining)
-        return replace(local, witness=witness, distance=distance, doubt=doubt, mean=mean, deviation=deviation, remaining=remaining)
 
-
-def _restarted(runner: Runner, leads: bool) -> Runner:
-    """A runner for a new window. The leader goes first, and the other gets its turn if the leader falters."""
-    steps = 10 if not runner.shallow else 0
-    return Runner(runner.trial, steps, runner.misfit if leads else max(runner.misfit / 3, 1e-5), GaussNewton(1e-2)) if not leads else Runner(runner.trial, steps, 0.0, GaussNewton(1e-2))
+def _ease(refiner: Refiner) -> float:
+    """How much longer the next window can be, from the margin and the effort of this one."""
+    evidence = refiner.conclude()
+    margin = -math.log10(min(max(refiner.excess(evidence), 1e-6), 1))
+    if len(evidence.candidate.tangents) > 1:
+        margin -= 2
+    # A band of waves runs out abruptly, whereas a deep network only slows down.
+    if refiner.leader.shallow:
+        return 1 + 0.08 * margin * (1 if refiner.effort < _EFFORT / 2 else 0.3)
+    return min(2.0, 1 + 0.15 * margin + 0.5 * (1 - min(refiner.leader.effort / _EFFORT, 1)))

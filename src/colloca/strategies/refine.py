@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from colloca.arrays import Array, Rng
-from colloca.assess.estimate import FREE, Evidence, examine
+from colloca.assess.estimate import FREE, Evidence, Legacy, examine
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
 from colloca.discretise.system import System
@@ -23,7 +23,7 @@ from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import train
 from colloca.training.monitor import Monitor
-from colloca.training.tangent import Fit, enrich
+from colloca.training.tangent import enrich
 import os
 def dbg(*a):
     if os.environ.get("DBG"): print(*a,flush=True)
@@ -46,7 +46,8 @@ class Runner:
     misfit: float  # on held-out points after its last finish; before any, a guess
     optimiser: GaussNewton = field(default_factory=GaussNewton)
     effort: float = 0.0
-    stalls: int = 0
+    stalls: int = 0  # rounds in a row without real progress
+    stuck: int = 0  # times that it should have grown and could not
 
     @property
     def shallow(self) -> bool:
@@ -65,14 +66,14 @@ def fresh_runners(system: System, scales: Scales, rng: Rng) -> list[Runner]:
 
 
 class Refiner:
-    def __init__(self, system: System, runners: list[Runner], goal: Goal, floor: Array, rng: Rng, monitor: Monitor) -> None:
+    def __init__(self, system: System, runners: list[Runner], goal: Goal, floor: Array, rng: Rng, monitor: Monitor, legacy: Legacy | None = None, whole: bool = False) -> None:
         """`floor` is the least scale that an unknown may be given, so that rounding noise is never chased."""
         self.runners, self.goal, self.floor, self.monitor = runners, goal, floor, monitor
         self.sampler = GuidedSampler(system, rng)
         self.unit = max(network.size for network in starting_networks(system.problem))
         self.rate = 1.0  # error for a unit of misfit, in units of the unknowns' scales
         self.best: Evidence | None = None
-        self.fit: Fit | None = None  # of the best evidence's witness
+        self.legacy, self.whole = legacy, whole
         self.unexamined: tuple[float, Trial] | None = None
         self.leader = runners[0]
 
@@ -88,7 +89,7 @@ class Refiner:
         """The error as a multiple of the goal."""
         if evidence is None or not evidence.trusted:
             return math.inf
-        return float(np.max(evidence.error / self.goal(evidence.mean, evidence.deviation, evidence.error)))
+        return float(np.max(evidence.added / self.goal(evidence.mean, evidence.deviation, evidence.error)))
 
     @property
     def done(self) -> bool:
@@ -98,11 +99,11 @@ class Refiner:
     def run(self, effort: float = math.inf) -> bool:
         """Work until done, or until the effort, the time or the room to grow is used up. Returns whether done."""
         while not self.done and self.effort < effort and not (self.monitor.expired and self.effort):
-            racing = [runner for runner in self.runners if runner.stalls < 3]
+            racing = [runner for runner in self.runners if runner.stuck < 3]
             if not racing:
                 break
             # A network that is 100 times closer gets about 5 times the effort.
-            self.round(min(racing, key=lambda runner: runner.misfit * (runner.effort + 10) ** 3))
+            self.round(min(racing, key=lambda runner: runner.misfit * (runner.effort + 10) ** 3 * 10**runner.stalls))
         return self.done
 
     def conclude(self) -> Evidence:
@@ -112,14 +113,14 @@ class Refiner:
         assert self.best is not None
         return self.best
 
-    def round(self, runner: Runner, examining: bool = True) -> None:
+    def round(self, runner: Runner) -> None:
         runner.trial = train(runner.trial, runner.optimiser, self.sampler, runner.steps, self.monitor)
         fit = enrich(runner.trial, self.sampler)
         candidate, misfit, first = fit.trial, fit.misfit, not runner.effort
         del fit
-        runner.effort += (runner.steps + 4) * (runner.trial.size / self.unit) ** 2
+        runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
         stalled = not first and not misfit < runner.misfit / 3
-        runner.misfit = misfit
+        runner.misfit, runner.stalls = misfit, (runner.stalls + 1) * stalled
         dbg(f"  {self.monitor.seconds:.2f} {'sin ' if runner.shallow else 'tanh'} P{runner.trial.size} steps {runner.steps} r {self.monitor.progress.residual or 0:.1e} misfit {misfit:.1e} eff {runner.effort:.0f} scale {runner.trial.scale}")
         self.monitor.tell(weights=candidate.size, residual=misfit)
         if self.unexamined is None or misfit < self.unexamined[0]:
@@ -129,15 +130,15 @@ class Refiner:
         expected = self.rate * misfit * candidate.scale
         excess = np.max(expected / self.goal(mean, deviation, expected))
         # Once training has stalled, tangent spaces are the better buy even far from the goal.
-        if examining and misfit < 0.05 and excess < (_REACH**2 if stalled else _REACH):
+        if misfit < 0.05 and excess < (_REACH**2 if stalled else 3):
             self._examine(candidate, runner)
-        elif examining and stalled and runner.effort > _GROW_AFTER and not self.best:
+        elif stalled and runner.effort > _GROW_AFTER and not self.best:
             self._examine(candidate, runner)  # only the evidence can tell a hard problem from an ill-posed one
         if self.done:
             return
         if misfit < 0.02:
             self._rescale(mean, np.maximum(deviation, self.floor), candidate.scale)
-        if stalled and (runner.effort > _GROW_AFTER or (runner.shallow and self.sampler.system.box == self.sampler.system.problem.box)):
+        if stalled and (runner.effort > _GROW_AFTER or (runner.shallow and self.whole)):
             self._grow(runner)
         runner.steps = 8 if runner.shallow else min(int(1.3 * runner.steps) + 2, 40)
 
@@ -147,7 +148,7 @@ class Refiner:
         if trial.size < network.size <= MAX_PARAMETERS / 2:
             runner.trial = replace(trial, network=network, weights=weights)
         else:
-            runner.stalls += 1
+            runner.stuck += 1
 
     def _rescale(self, mean: Array, deviation: Array, scale: Array) -> None:
         if (np.abs(np.log(deviation / scale)) > np.log(5)).any():
@@ -158,16 +159,15 @@ class Refiner:
         """Examine a candidate, and then each witness in its turn while that promises to meet the goal."""
         self.unexamined = None
         while True:
-            evidence, fit = examine(candidate, self.sampler)
-            runner.effort += 4 * (fit.trial.size / self.unit) ** 2
+            evidence, better = examine(candidate, self.sampler, self.legacy)
+            runner.effort += 4 * (better.size / self.unit) ** 2
             excess = self.excess(evidence)
-            dbg(f"    {self.monitor.seconds:.2f} exam {fit.trial.size} misfit {evidence.misfit:.1e} > {fit.residual:.1e}/{evidence.remaining:.1e} C {evidence.stability:.1e} d {max(evidence.distance/candidate.scale):.1e} doubt {max(evidence.doubt/candidate.scale):.1e} excess {excess:.2g}")
+            dbg(f"    {self.monitor.seconds:.2f} exam {better.size} misfit {evidence.misfit:.1e} > {evidence.remaining:.1e} C {evidence.stability:.1e} d {max(evidence.distance/candidate.scale):.1e} doubt {max(evidence.doubt/candidate.scale):.1e} excess {excess:.2g}")
             if self.best is None or (excess, evidence.remaining) <= (self.excess(self.best), self.best.remaining) or evidence.stability >= FREE:
-                self.best, self.fit, self.leader = evidence, fit, runner
+                self.best, self.leader = evidence, runner
             if evidence.trusted:
-                self.rate = float(np.max(evidence.error / candidate.scale)) / max(evidence.misfit, 1e-300)
-            candidate = fit.trial
-            del fit
+                self.rate = float(np.max(evidence.added / candidate.scale)) / max(evidence.misfit, 1e-300)
+            candidate = better
             promised = excess * evidence.remaining / max(evidence.misfit, 1e-300)
             too_large = candidate.size + candidate.network.size > MAX_PARAMETERS
             if self.done or self.monitor.expired or too_large or not promised < min(1.5, excess / 2):

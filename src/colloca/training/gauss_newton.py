@@ -24,7 +24,7 @@ class GaussNewton:
                 slope = jacobian @ velocity
                 curvature = 2 / _PROBE * ((batch.residual(trial.moved(_PROBE * velocity)) - residual) / _PROBE - slope)
                 moved = trial.moved(velocity + equations.solve(curvature) / 2)
-                after = float(np.linalg.norm(batch.residual(moved)))
+                after = batch.norm(moved)
                 if after < before:
                     gain = (before**2 - after**2) / (before**2 - np.sum((residual + slope) ** 2))
                     self.damping *= 0.35 if gain > 0.75 else 0.7 if gain > 0.4 else 1.2

@@ -34,7 +34,7 @@ def enrich(trial: Trial, sampler: GuidedSampler) -> Fit:
     trial = trial.with_tangent(trial.weights if at is None else trial.network.sibling(at, sampler.rng))
     batch = sampler.draw(trial, _ROWS_PER_PARAMETER * trial.size)
     fit = _fit(trial, batch, sampler)
-    if trial.tangents[1:] and fit.misfit > max(5 * fit.residual, 0.2 * _norm(fit.held_out, trial)):
+    if trial.tangents[1:] and fit.misfit > max(5 * fit.residual, 0.2 * fit.held_out.norm(trial)):
         # The new detail fell between the points. The held-out ones have found where, so they join in.
         batch = Batch((*batch.groups, *fit.held_out.groups)).reweighted([0.5**0.5] * 2 * len(batch.groups))
         del fit
@@ -56,7 +56,7 @@ def _fit(trial: Trial, batch: Batch, sampler: GuidedSampler) -> Fit:
         if norm < 1.5 * reachable or norm > 0.7 * before or sampler.system.linear:
             break
     held_out = sampler.draw(trial, trial.size)
-    return Fit(trial, batch, factors, norm, held_out, _norm(held_out, trial))
+    return Fit(trial, batch, factors, norm, held_out, held_out.norm(trial))
 
 
 def chord(trial: Trial, batch: Batch, factors: Orthogonal) -> tuple[Trial, float, float]:
@@ -75,7 +75,3 @@ def chord(trial: Trial, batch: Batch, factors: Orthogonal) -> tuple[Trial, float
             break
         last = norm
     return best, least, reachable
-
-
-def _norm(batch: Batch, trial: Trial) -> float:
-    return float(np.nan_to_num(np.linalg.norm(batch.residual(trial)), nan=np.inf, posinf=np.inf))
