@@ -34,3 +34,14 @@ def function_node(name: str, function: Callable[..., Any], coordinates: tuple[st
             raise InputError(f"definition '{name}': write the function with jax.numpy, and jnp.where for 'if'.") from error
 
     return supplied(name, call, (0,) * len(taken))(*(Coordinate.of(coordinates.index(p)) for p in taken))
+
+
+def absent(name: str, coordinates: list[str]) -> Callable[..., Any]:
+    """A stand-in for a function that a saved run cannot hold, as a run holds no code."""
+
+    def function(**point: Any) -> Any:
+        raise InputError(f"'{name}' was a Python function, which a saved run does not hold. Apply it to the values yourself.")
+
+    parameters = [inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY) for each in coordinates]
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return function

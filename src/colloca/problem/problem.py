@@ -18,6 +18,7 @@ from colloca.language.scope import Scope
 from colloca.problem.functions import function_node
 from colloca.problem.regions import Constraint, Patch, inside_range, locate
 from colloca.problem.schema import Statement, read_statement
+from colloca.problem.tables import read_text
 
 MAX_COORDINATES = 4
 
@@ -71,11 +72,7 @@ class Problem:
         """Read a problem file."""
         with located(str(path)):
             try:
-                entries = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-            except OSError as error:
-                raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
-            except UnicodeError:
-                raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
+                entries = tomllib.loads(read_text(Path(path)))
             except (tomllib.TOMLDecodeError, RecursionError) as error:
                 raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
             return cls(**{"title": Path(path).stem} | entries)

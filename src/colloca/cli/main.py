@@ -1,0 +1,160 @@
+"""The commands. Each imports what it needs, so that --help answers at once."""
+
+import csv
+import itertools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from colloca.errors import InputError, located, suggest
+from colloca.examples import catalogue
+
+if TYPE_CHECKING:
+    from colloca.problem.problem import Problem
+
+WRONG_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(
+    help="Solve differential equations with neural networks, and say how wrong the answer may be.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A problem file, or the name of a built-in example.")]
+Run = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that solve wrote.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a definition. May be repeated.")
+]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has had enough, which Typer handles quietly
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(WRONG_INPUT) from None
+
+
+def _checked(file: str, settings: list[str] | None) -> "Problem":
+    from colloca.problem.checks import check
+    from colloca.problem.problem import Problem
+
+    path = Path(file) if Path(file).is_file() else catalogue().get(file)
+    if path is None:
+        raise InputError(f"'{file}' is neither a file nor a built-in example. {suggest(file, catalogue())}")
+    problem = Problem.load(path)
+    if settings:
+        with located("--set"):
+            if malformed := [setting for setting in settings if "=" not in setting]:
+                raise InputError(f"'{malformed[0]}' has no '='. Write NAME=VALUE.")
+            pairs = [setting.split("=", 1) for setting in settings]
+            problem = problem.with_definitions({name.strip(): value for name, value in pairs})
+    with located(file):
+        check(problem)
+    return problem
+
+
+def _unused(stem: str, suffix: str) -> Path:
+    """A name that nothing has yet, so that a default never replaces an earlier result."""
+    names = (Path(f"{stem}{f'-{count}' if count > 1 else ''}{suffix}") for count in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+@app.command()
+def solve(
+    file: File,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="DIR", help="Where to write. Default: a new NAME.run.")
+    ] = None,
+    tol: Annotated[float, typer.Option(help="The relative error to reach.")] = 1e-4,
+    time: Annotated[float, typer.Option(metavar="SECONDS", help="When to stop and judge what there is.")] = 300,
+    seed: Annotated[int, typer.Option(help="Fixes the random choices.")] = 0,
+    settings: Settings = None,
+) -> None:
+    """Solve a problem, print the verdict and write a run folder."""
+    from colloca import api
+    from colloca.cli import progress
+    from colloca.results import storage
+
+    with _plain_errors():
+        problem = _checked(file, settings)
+        if output:
+            storage.check_target(output)
+        with progress.shown() as observer:
+            try:
+                solution = api.solve(problem, tol=tol, time=time, seed=seed, progress=observer)
+            except api.NotConverged as miss:
+                solution = miss.solution
+        print(f"{problem.title}\n{solution.summary()}", flush=True)
+        folder = output or _unused(Path(file).stem, ".run")
+        solution.save(folder)
+        solution.plot().savefig(folder / storage.PICTURE)
+        print(f"Saved in {folder}, with a picture in {folder / storage.PICTURE}")
+    raise typer.Exit(0 if solution.status == "converged" else NOT_CONVERGED)
+
+
+@app.command("eval")
+def evaluate(
+    run: Run,
+    points: Annotated[Path, typer.Option(metavar="FILE.csv", help="A table with a column for each coordinate.")],
+    expr: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="What to evaluate. May be repeated. Default: the unknowns.")
+    ] = None,
+) -> None:
+    """Print a solution's values at some points, as CSV."""
+    import numpy as np
+
+    from colloca.problem.tables import read_columns
+    from colloca.results import storage
+    from colloca.results.solution import Solution
+
+    with _plain_errors():
+        solution = Solution(*storage.load(run))
+        names, expressions = solution.problem.coordinates, expr or solution.problem.unknowns
+        table = np.stack(list(read_columns(points, names).values()), axis=1)
+        rows = np.hstack([table, solution.evaluate(expressions, table).T])
+        if solution.status != "converged":
+            print(f"Warning: {solution.summary()}", file=sys.stderr)
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        # A spreadsheet would run a heading such as -u_x as a formula; in brackets it is the same expression, and text.
+        writer.writerow([*names, *(f"({text})" if text.lstrip()[0] in "+-" else text for text in expressions)])
+        writer.writerows(row.tolist() for row in rows)
+
+
+@app.command()
+def check(file: File, settings: Settings = None) -> None:
+    """Say what a problem file means, and what it lacks, without training."""
+    from colloca.problem.checks import gaps
+    from colloca.problem.describe import describe
+
+    with _plain_errors():
+        problem = _checked(file, settings)
+        notes = [f"Perhaps missing: {gap}." for gap in gaps(problem)]
+        print(problem.title, *describe(problem), *(notes or ["No fault found."]), sep="\n")
+
+
+@app.command()
+def examples(name: Annotated[str | None, typer.Argument(help="An example to copy into this folder.")] = None) -> None:
+    """List the built-in examples, or copy one to edit."""
+    import tomllib
+
+    texts = {key: path.read_text(encoding="utf-8") for key, path in catalogue().items()}
+    with _plain_errors():
+        if name is None:
+            print(*(f"{key:16}{tomllib.loads(text)['title']}" for key, text in texts.items()), sep="\n")
+            print("\nSolve one with 'colloca solve NAME', or copy it here with 'colloca examples NAME'.")
+            return
+        if name not in texts:
+            raise InputError(f"'{name}' is not an example. {suggest(name, texts)}")
+        target = _unused(name, ".toml")
+        target.write_text(texts[name], encoding="utf-8")
+        print(f"Wrote {target}")

@@ -1,0 +1,42 @@
+"""What was understood of a problem, in plain lines."""
+
+from colloca.language.calculus import components, partial
+from colloca.language.expressions import Reader
+from colloca.language.nodes import Held, Jet, Positive, find
+from colloca.problem.problem import Problem
+from colloca.problem.regions import Constraint, Patch
+
+
+def describe(problem: Problem) -> list[str]:
+    names, box = problem.coordinates, problem.box
+    ranges = [
+        f"{name}{' (time)' * (axis == problem.scope.time)} from {box.low[axis]:g} to {box.high[axis]:g}"
+        for axis, name in enumerate(names)
+    ]
+    lines = [f"Unknowns: {', '.join(problem.unknowns)}", f"Domain: {', '.join(ranges)}"]
+    reader = Reader(problem.scope)
+    values = {name: components(reader.definition(name)) for name in problem.statement.define}
+    if constants := [f"{name} = {float(v[0]):g}" for name, v in values.items() if len(v) == 1 and v[0].is_Number]:
+        lines.append(f"Constants: {', '.join(constants)}")
+    lines += ["Equations:", *(f"  {equation.text}  ({_character(equation)})" for equation in problem.equations)]
+    lines.append("Conditions:")
+    for condition in problem.conditions:
+        places = "; ".join(_place(problem, patch) for patch in condition.patches)
+        lines.append(f"  {condition.text}  ({condition.kind}: {places})")
+    for name, axes in zip(problem.unknowns, problem.periodic):
+        lines += [f"  {name} is periodic in {names[axis]}, with all its derivatives" for axis in sorted(axes)]
+    return lines
+
+
+def _character(equation: Constraint) -> str:
+    leaves = find((Jet, Held), *equation.residuals)
+    slopes = [partial(residual, leaf) for residual in equation.residuals for leaf in leaves]
+    linear = not find(Jet, *slopes, *find(Positive, *equation.residuals))
+    order = max(sum(jet.orders) for jet in find(Jet, *equation.residuals))
+    return f"{'linear' if linear else 'nonlinear'}, order {order}"
+
+
+def _place(problem: Problem, patch: Patch) -> str:
+    box = patch.box
+    fixed = ", ".join(f"{name} = {low:g}" for name, low, high in zip(problem.coordinates, box.low, box.high) if low == high)
+    return fixed if patch.test == 1 else f"part of {fixed}"

@@ -1,0 +1,122 @@
+"""A solved problem: values anywhere in the domain, the verdict, pictures and saving."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from colloca.arrays import Array
+from colloca.assess.verdict import Diagnosis
+from colloca.discretise.system import formula_in
+from colloca.errors import InputError, suggest
+from colloca.linalg.machine import tuned
+from colloca.networks.trial import Windows
+from colloca.problem.problem import Problem
+from colloca.problem.regions import Patch
+from colloca.results import storage
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CHUNK = 100_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """Call it to evaluate an expression: `solution("u_x", t=1.5, x=xs)`."""
+
+    problem: Problem
+    field: Windows
+    report: dict[str, Any]  # what report.json holds
+
+    @property
+    def status(self) -> str:
+        """'converged', 'inaccurate' or 'failed'."""
+        return self.report["status"]
+
+    @property
+    def error_estimate(self) -> float | None:
+        """The worst field's RMS error over its RMS deviation from its mean; None where no honest figure exists."""
+        return self.report["error_estimate"]
+
+    @property
+    def diagnosis(self) -> tuple[Diagnosis, ...]:
+        """Why the solve did not converge, most likely first."""
+        return tuple(Diagnosis(**entry) for entry in self.report["diagnosis"])
+
+    def __call__(self, expression: str | None = None, /, **coordinates: ArrayLike) -> Array:
+        """The expression where the coordinates' arrays broadcast to. With one unknown, the default is that unknown."""
+        names, unknowns = self.problem.coordinates, self.problem.unknowns
+        if expression is None and len(unknowns) > 1:
+            raise InputError(f"say what to evaluate, as in solution('{unknowns[0]}', ...).")
+        for name in coordinates.keys() - set(names):
+            raise InputError(f"'{name}' is not a coordinate. {suggest(name, names)}")
+        if missing := [name for name in names if name not in coordinates]:
+            raise InputError(f"no values are given for {', '.join(missing)}. Add {missing[0]}=... to the call.")
+        try:
+            points = np.stack(np.broadcast_arrays(*(np.asarray(coordinates[name], float) for name in names)), axis=-1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the coordinates must be numbers, in arrays that broadcast together: {error}") from None
+        values = self.evaluate([unknowns[0] if expression is None else expression], points.reshape(-1, len(names)))
+        return values.reshape(points.shape[:-1])[()]
+
+    def evaluate(self, expressions: Sequence[str], points: Array) -> Array:
+        """Several expressions at points shaped (points, coordinates), as an array (expressions, points)."""
+        formula = formula_in(self.problem, [self.problem.expression(text) for text in expressions])
+        self._check_inside(points)
+        values = np.empty((len(expressions), len(points)))
+        with tuned():
+            for start in range(0, len(points), _CHUNK):
+                site = formula.site(points[start : start + _CHUNK], Patch(self.problem.box))
+                values[:, start : start + _CHUNK] = formula.values(self.field, site)
+        return values
+
+    def _check_inside(self, points: Array) -> None:
+        names, box = self.problem.coordinates, self.problem.box
+        outside = np.flatnonzero(~box.contains(points))
+        if outside.size:
+            point = ", ".join(f"{name} = {value:g}" for name, value in zip(names, points[outside[0]]))
+            ranges = ", ".join(f"{name} from {low:g} to {high:g}" for name, low, high in zip(names, box.low, box.high))
+            raise InputError(
+                f"point {outside[0] + 1} ({point}) is outside the domain ({ranges}), where the solution means "
+                "nothing. Leave the point out, or solve on a larger domain."
+            )
+
+    def plot(self, *expressions: str) -> "Figure":
+        """A Matplotlib figure of the expressions, by default the unknowns."""
+        from colloca.results.figures import picture
+
+        def sampled(text: str, points: Array) -> Array:
+            return self.evaluate([text], points)[0]
+
+        fields = {text: functools.partial(sampled, text) for text in expressions or self.problem.unknowns}
+        return picture(self.problem, fields, self._standing())
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write a run folder, which `colloca.load` and `colloca eval` open without the problem file."""
+        storage.save(Path(folder), self.problem, self.field, self.report)
+
+    def summary(self) -> str:
+        """The verdict in plain words."""
+        error, tol, seconds = self.error_estimate, self.report["tolerance"], self.report["seconds"]
+        if error is None:
+            lines = [f"Failed after {seconds:.1f} s: do not trust this solution. No honest error estimate exists for it."]
+        else:
+            lead, relation = ("Converged in", "within") if self.status == "converged" else ("Inaccurate after", "above")
+            lines = [
+                f"{lead} {seconds:.1f} s: the estimated error is {error:.1e}, {relation} the tolerance of {tol:g}.",
+                f"So values are typically off by 1 part in {float(f'{1 / error:.1g}'):,.0f} of the solution's variation.",
+            ]
+        return "\n".join([*lines, *(f"{each.kind}: {each.message}" for each in self.diagnosis)])
+
+    def _standing(self) -> str:
+        error = self.error_estimate
+        return "failed: not to be trusted" if error is None else f"{self.status}, estimated error {error:.1e}"
+
+    def __repr__(self) -> str:
+        return f"<Solution of {self.problem.title or ', '.join(self.problem.unknowns)!r}: {self._standing()}>"

@@ -1,0 +1,149 @@
+"""Solutions against closed forms and classical solvers. Each also holds the estimate to the true error."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from conftest import heat, points_in, relative_error
+from scipy.integrate import solve_bvp, solve_ivp
+from scipy.special import j0, jn_zeros, roots_hermite
+
+import colloca
+from colloca import Problem
+from colloca.examples import catalogue
+
+
+def assert_solves(problem, exact, tol):
+    """`exact` maps each unknown to a function of the coordinates."""
+    solution, points = colloca.solve(problem, tol=tol), points_in(problem)
+    error = max(relative_error(solution(name, **points), function(**points)) for name, function in exact.items())
+    assert error <= tol
+    assert error / 3 - 1e-11 <= solution.error_estimate <= 30 * error + 1e-11
+    return solution
+
+
+def example(name):
+    return Problem.load(catalogue()[name])
+
+
+def test_helmholtz():
+    assert_solves(example("helmholtz"), {"u": lambda x, y: np.sin(4 * np.pi * x) * np.sin(4 * np.pi * y)}, 1e-6)
+
+
+def test_advection_marches_and_is_exactly_periodic():
+    solution = assert_solves(example("advection"), {"u": lambda t, x: np.sin(2 * np.pi * (x - 8 * t))}, 1e-5)
+    assert solution.report["windows"] > 1
+    assert solution("u_x", t=1.3, x=0) == pytest.approx(solution("u_x", t=1.3, x=1), abs=1e-8)
+
+
+def test_burgers_against_cole_hopf():
+    def exact(t, x, nu=0.01 / np.pi):
+        nodes, weights = roots_hermite(150)
+        y = x[:, None] - np.sqrt(4 * nu * t)[:, None] * nodes
+        density = weights * np.exp(-np.cos(np.pi * y) / (2 * np.pi * nu))
+        return -(np.sin(np.pi * y) * density).sum(axis=1) / density.sum(axis=1)
+
+    assert_solves(example("burgers"), {"u": exact}, 1e-4)
+
+
+def test_beam_in_si_units():
+    solution = assert_solves(example("beam"), {"w": lambda x: -5000 * x**2 * (6 - x) ** 2 / (24 * 210e9 * 8e-6)}, 1e-8)
+    assert solution("moment", x=0) == pytest.approx(-5000 * 36 / 12, rel=1e-6)
+
+
+def test_kovasznay():
+    rate = 20 - np.sqrt(400 + 4 * np.pi**2)
+    exact = {"u": lambda x, y: 1 - np.exp(rate * x) * np.cos(2 * np.pi * y), "p": lambda x, y: (1 - np.exp(2 * rate * x)) / 2}
+    solution, points = colloca.solve(example("kovasznay"), tol=1e-5), points_in(example("kovasznay"))
+    assert max(relative_error(solution(name, **points), exact[name](**points)) for name in exact) < 1e-5
+
+
+def test_predator_prey_against_runge_kutta():
+    def rates(t, y):
+        return [2 * y[0] - 0.04 * y[0] * y[1], 0.02 * y[0] * y[1] - 1.06 * y[1]]
+
+    path = solve_ivp(rates, (0, 10), [100, 15], "DOP853", rtol=1e-13, atol=1e-13, dense_output=True).sol
+    assert_solves(example("predator-prey"), {"prey": lambda t: path(t)[0], "predators": lambda t: path(t)[1]}, 1e-6)
+
+
+def test_bratu_takes_the_lower_branch():
+    problem = Problem(unknowns="u", equations="u_xx + 3*exp(u) = 0", conditions="u = 0 on boundary", domain={"x": (0, 1)})
+    mesh = np.linspace(0, 1, 2000)
+    path = solve_bvp(lambda x, y: [y[1], -3 * np.exp(y[0])], lambda a, b: [a[0], b[0]], mesh, np.zeros((2, 2000)), tol=1e-10)
+    assert_solves(problem, {"u": lambda x: path.sol(x)[0]}, 1e-6)
+
+
+def test_robin_and_neumann_sides():
+    problem = Problem(
+        unknowns=["u"],
+        equations=["laplace(u) = 0"],
+        conditions=["dn(u) + 2*u = 3*g at x = 1", "dn(u) = dot(grad(g), normal) at y = 0", "u = g elsewhere"],
+        domain={"x": (0, 1), "y": (0, 2)},
+        define={"g": "exp(x)*sin(y)"},
+    )
+    assert_solves(problem, {"u": lambda x, y: np.exp(x) * np.sin(y)}, 1e-7)
+
+
+def test_small_variation_on_a_large_offset():
+    problem = heat(
+        conditions=["u = 300 + 1e-3*sin(pi*x/2e-6) at t = 0", "u = 300 on boundary"],
+        domain={"t": (0, 4e-9), "x": (0, 2e-6)},
+        define={"k": 1e-4},
+    )
+    assert_solves(problem, {"u": lambda t, x: 300 + 1e-3 * np.exp(-(np.pi**2) * t / 4e-8) * np.sin(np.pi * x / 2e-6)}, 1e-5)
+
+
+def test_axis_of_a_cylinder():
+    root = jn_zeros(0, 1)[0]
+    problem = Problem(
+        unknowns=["u"],
+        equations=[f"u_rr + u_r/r + {root}^2*u = 0"],
+        conditions=["u = 1 at r = 0", "u_r = 0 at r = 0"],
+        domain={"r": (0, 1)},
+    )
+    assert_solves(problem, {"u": lambda r: j0(root * r)}, 1e-7)
+
+
+def test_conditions_at_the_final_time():
+    problem = Problem(unknowns="y", equations="y_tt = -y", conditions=["y = 0 at t = 60", "y_t = 1 at t = 60"], domain={"t": (0, 60)})
+    assert_solves(problem, {"y": lambda t: np.sin(t - 60)}, 1e-6)
+
+
+def test_four_coordinates():
+    problem = heat(
+        equations=["u_t = laplace(u)"],
+        conditions=["u = g at t = 0", "u = g on boundary"],
+        domain={"t": (0, 0.3), "x": (0, 1), "y": (0, 1), "z": (0, 1)},
+        define={"g": "exp(-3*t)*sin(x)*cos(y)*sin(z + 1)"},
+    )
+    assert_solves(problem, {"u": lambda t, x, y, z: np.exp(-3 * t) * np.sin(x) * np.cos(y) * np.sin(z + 1)}, 1e-4)
+
+
+def test_channel_flow_with_a_zero_field_and_partial_periodicity():
+    problem = Problem(
+        unknowns=["u", "v", "p"],
+        equations=["grad(p) = laplace([u, v])", "u_x + v_y = 0"],
+        conditions=["u, v periodic in x", "[u, v] = 0 on boundary", "p = 8 at x = 0", "p = 0 at x = 1"],
+        domain={"x": (0, 1), "y": (0, 1)},
+    )
+    solution, points = colloca.solve(problem, tol=1e-5), points_in(problem)
+    assert relative_error(solution("u", **points), 4 * points["y"] * (1 - points["y"])) < 1e-5
+    assert np.abs(solution("v", **points)).max() < 1e-5
+
+
+def test_constant_solution():
+    solution = colloca.solve(heat(conditions=["u = 300 at t = 0", "u = 300 on boundary"]), tol=1e-6)
+    assert solution(t=0.7, x=0.4) == pytest.approx(300, rel=1e-6)
+
+
+def test_a_function_as_a_definition(tmp_path):
+    problem = Problem(
+        unknowns=["u"],
+        equations=["u_xx = diff(f, x, 2)"],
+        conditions=["u = f on boundary"],
+        domain={"x": (0, 1)},
+        define={"f": lambda x: jnp.sin(3 * x) ** 2},
+    )
+    assert_solves(problem, {"u": lambda x: np.sin(3 * x) ** 2}, 1e-8).save(tmp_path)
+    assert colloca.load(tmp_path)(x=0.5) == pytest.approx(np.sin(1.5) ** 2)
+    with pytest.raises(colloca.InputError, match="Python function"):
+        colloca.load(tmp_path)("f", x=0.5)
