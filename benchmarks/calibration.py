@@ -1,6 +1,6 @@
 """The error estimate against the true error, on random problems with manufactured solutions.
 
-    python benchmarks/calibration.py [--count 60] [--first 0] [--plot FILE.png]
+python benchmarks/calibration.py [--count 60] [--first 0] [--plot FILE.png]
 """
 
 import argparse
@@ -57,7 +57,11 @@ def manufactured(seed: int) -> tuple[str, colloca.Problem]:
     size = 10 ** rng.uniform(-6, 6)
     define = {f"L{name}": 10 ** rng.uniform(-6, 6) for name in names}
     define |= {unit: f"{name}/L{name}" for unit, name in zip(units, names)}
-    define |= {"shape": f"{features[feature]} + 0.5*cos({line(4)})", "size": size, "base": size * rng.choice([0, 0, 100])}
+    define |= {
+        "shape": f"{features[feature]} + 0.5*cos({line(4)})",
+        "size": size,
+        "base": size * rng.choice([0, 0, 100]),
+    }
     define |= {"g": "base + size*shape"}
     conditions = ["u = g at t = 0", "u_t = diff(g, t) at t = 0"][:starts]
     if "x" in names:
@@ -116,9 +120,13 @@ def main() -> None:
     runs = [measure(seed) for seed in range(options.first, options.first + options.count)]
     full = [run for run in runs if not run["short"]]
     ratios = np.array([run["estimate"] / run["error"] for run in runs if not math.isnan(run["estimate"])])
-    print(f"converged with an error above twice the tolerance: {sum(r['converged'] and r['error'] > 2 * r['tol'] for r in runs)}")
+    print(
+        f"converged with an error above twice the tolerance: {sum(r['converged'] and r['error'] > 2 * r['tol'] for r in runs)}"
+    )
     print(f"converged, of those not cut short: {sum(run['converged'] for run in full)} of {len(full)}")
-    print(f"estimates from a third to 30 times the error: {np.sum((ratios >= 1 / 3) & (ratios <= 30))} of {len(ratios)}")
+    print(
+        f"estimates from a third to 30 times the error: {np.sum((ratios >= 1 / 3) & (ratios <= 30))} of {len(ratios)}"
+    )
     print(f"estimate over error: least {ratios.min():.2f}, median {np.median(ratios):.2f}, most {ratios.max():.1f}")
     if options.plot:
         plot(runs, options.plot)

@@ -36,11 +36,15 @@ def test_solve_then_eval(tmp_path):
 def test_a_second_run_keeps_the_first(tmp_path):
     run("solve", "beam")
     run("solve", "beam", "--seed", "1")
-    assert [json.loads((tmp_path / name / "report.json").read_text())["seed"] for name in ("beam.run", "beam-2.run")] == [0, 1]
+    assert [
+        json.loads((tmp_path / name / "report.json").read_text())["seed"] for name in ("beam.run", "beam-2.run")
+    ] == [0, 1]
 
 
 def test_a_failure_exits_3_and_is_saved(tmp_path):
-    (tmp_path / "free.toml").write_text('title = "$x^$ [red]"\nunknowns = ["u"]\nequations = ["u_x = 1"]\ndomain.x = [0, 1]')
+    (tmp_path / "free.toml").write_text(
+        'title = "$x^$ [red]"\nunknowns = ["u"]\nequations = ["u_x = 1"]\ndomain.x = [0, 1]'
+    )
     failed = run("solve", "free.toml", "-o", "out")
     assert failed.exit_code == 3
     assert "$x^$ [red]\nFailed" in failed.stdout

@@ -18,7 +18,9 @@ from colloca.strategies.starts import network_for
 
 def oracle(network, weights, orders):
     def function(point):
-        pairs = [[jnp.cos(jnp.pi * s), jnp.sin(jnp.pi * s)] if wraps else [s] for s, wraps in zip(point, network.periodic)]
+        pairs = [
+            [jnp.cos(jnp.pi * s), jnp.sin(jnp.pi * s)] if wraps else [s] for s, wraps in zip(point, network.periodic)
+        ]
         state = jnp.array([entry for pair in pairs for entry in pair])
         *hidden, (last, bias) = network.layers(weights)
         for depth, (matrix, shift) in enumerate(hidden):
@@ -54,7 +56,10 @@ def test_jacobian_matches_finite_differences(tangents):
         conditions=["v periodic in x", "dn(u) = u^3 on boundary", "u = v at t = 0"],
         domain={"t": (0, 2), "x": (1, 4)},
     )
-    rng, network = np.random.default_rng(0), network_for(problem, lambda periodic, outputs: MLP(periodic, outputs, (5, 4)))
+    rng, network = (
+        np.random.default_rng(0),
+        network_for(problem, lambda periodic, outputs: MLP(periodic, outputs, (5, 4))),
+    )
     trial = Trial(network, rng.normal(size=network.size), problem.box, np.array([3.0, 0]), np.array([0.2, 5]))
     for _ in range(tangents):
         trial = trial.with_tangent(network.sibling(trial.weights, rng))
@@ -69,7 +74,9 @@ def test_reframing_and_widening_keep_the_function():
     trial = Trial(network, rng.normal(size=network.size), Box((0, 0), (2, 1)), np.array([300.0]), np.array([4.0]))
     later = Box((2, 0), (2.5, 1))
     points = later.sample(20, rng)
-    assert values(trial.reframed(later, np.array([1.0]), np.array([0.1])), points) == pytest.approx(values(trial, points))
+    assert values(trial.reframed(later, np.array([1.0]), np.array([0.1])), points) == pytest.approx(
+        values(trial, points)
+    )
     wide = Trial(*network.widened(trial.weights, 2, rng), trial.box, trial.offset, trial.scale)
     assert wide.size > 1.5 * trial.size
     assert values(wide, points) == pytest.approx(values(trial, points), abs=0.01)

@@ -32,7 +32,11 @@ def steady(equation, *conditions, domain=None):
 
 def test_a_collapsed_network_at_a_stationary_point_gets_no_estimate():
     problem, rng = Problem.load(catalogue()["advection"]), np.random.default_rng(0)
-    network, sampler, optimiser = MLP((False, True), 1, (10, 10, 10)), GuidedSampler(System.of(problem), rng), GaussNewton()
+    network, sampler, optimiser = (
+        MLP((False, True), 1, (10, 10, 10)),
+        GuidedSampler(System.of(problem), rng),
+        GaussNewton(),
+    )
     trial = Trial(network, network.initial(rng), problem.box, np.zeros(1), np.ones(1))
     with tuned():
         batch = sampler.draw(trial, 150)

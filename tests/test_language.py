@@ -57,7 +57,10 @@ def test_derivative_spellings_agree():
 
 
 def test_declared_names_hide_built_in_ones():
-    assert value(read("E*I + gamma + lambda + pi + T_inf", E="2", I="3", gamma="E", pi="3", T_inf="1", **{"lambda": "1"})) == 13
+    assert (
+        value(read("E*I + gamma + lambda + pi + T_inf", E="2", I="3", gamma="E", pi="3", T_inf="1", **{"lambda": "1"}))
+        == 13
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +81,7 @@ def test_declared_names_hide_built_in_ones():
         ("-" * 5000 + "x", "nests"),
         ("x[1]", "only a vector"),
         ("div([u, v, u])", "2 components"),
-        ("x < 1", "not a number"),
+        ("2*(x < 1)", "not a number"),
         ("div(where(x < 0.5, 1, 2)*grad(u))", "interface"),
         ("diff(abs(x), x, 2)", "jumps"),
         ("delta(x - 0.5)", "not supported yet"),
@@ -134,7 +137,9 @@ def test_random_expressions_match_python_and_finite_differences(seed):
 
 def test_random_text_gives_a_value_or_our_own_error():
     rng = random.Random(0)
-    words = "x u u_x 2 0 1e308 ( ) [ ] , + - * / ^ = < and not sin log grad div dot diff where value max normal ' .".split()
+    words = (
+        ["x", "u", "u_x", "2", "0", "1e308", "(", ")", "[", "]", ",", "+", "-", "*", "/", "^", "=", "<", "and", "not", "sin", "log", "grad", "div", "dot", "diff", "where", "value", "max", "normal", "'", "."]
+    )
     outcomes = set()
     for _ in range(4000):
         try:

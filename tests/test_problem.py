@@ -27,7 +27,14 @@ def test_places():
 
 
 def test_elsewhere_looks_only_at_its_own_unknown():
-    problem = plate("u = 1 at y = 1", "v = 1 at y = 0", "v = 1 at x = 0", "u = 0 elsewhere", "u + v = 0 elsewhere", unknowns=("u", "v"))
+    problem = plate(
+        "u = 1 at y = 1",
+        "v = 1 at y = 0",
+        "v = 1 at x = 0",
+        "u = 0 elsewhere",
+        "u + v = 0 elsewhere",
+        unknowns=("u", "v"),
+    )
     assert [length(condition) for condition in problem.conditions[3:]] == [3, 1]
 
 
@@ -86,7 +93,11 @@ def test_files_as_windows_saves_them(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("[define]\nk = 4*pi", "line 2.*quotes"), ('[domain]\nx = [0, 1]\nunknowns = ["u"]', "above the first"), ("", "missing")],
+    [
+        ("[define]\nk = 4*pi", "line 2.*quotes"),
+        ('[domain]\nx = [0, 1]\nunknowns = ["u"]', "above the first"),
+        ("", "missing"),
+    ],
 )
 def test_bad_files(tmp_path, text, words):
     (tmp_path / "bad.toml").write_text(text)

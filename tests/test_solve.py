@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from conftest import heat, points_in, relative_error
-from scipy.integrate import solve_bvp, solve_ivp
-from scipy.special import j0, jn_zeros, roots_hermite
+from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
+from scipy.special import erfc, j0, jn_zeros, roots_hermite
 
 import colloca
 from colloca import Problem
@@ -52,7 +53,10 @@ def test_beam_in_si_units():
 
 def test_kovasznay():
     rate = 20 - np.sqrt(400 + 4 * np.pi**2)
-    exact = {"u": lambda x, y: 1 - np.exp(rate * x) * np.cos(2 * np.pi * y), "p": lambda x, y: (1 - np.exp(2 * rate * x)) / 2}
+    exact = {
+        "u": lambda x, y: 1 - np.exp(rate * x) * np.cos(2 * np.pi * y),
+        "p": lambda x, y: (1 - np.exp(2 * rate * x)) / 2,
+    }
     solution, points = colloca.solve(example("kovasznay"), tol=1e-5), points_in(example("kovasznay"))
     assert max(relative_error(solution(name, **points), exact[name](**points)) for name in exact) < 1e-5
 
@@ -66,10 +70,11 @@ def test_predator_prey_against_runge_kutta():
 
 
 def test_bratu_takes_the_lower_branch():
-    problem = Problem(unknowns="u", equations="u_xx + 3*exp(u) = 0", conditions="u = 0 on boundary", domain={"x": (0, 1)})
-    mesh = np.linspace(0, 1, 2000)
-    path = solve_bvp(lambda x, y: [y[1], -3 * np.exp(y[0])], lambda a, b: [a[0], b[0]], mesh, np.zeros((2, 2000)), tol=1e-10)
-    assert_solves(problem, {"u": lambda x: path.sol(x)[0]}, 1e-6)
+    problem = Problem(
+        unknowns="u", equations="u_xx + 3*exp(u) = 0", conditions="u = 0 on boundary", domain={"x": (0, 1)}
+    )
+    root = brentq(lambda value: value - np.sqrt(6) * np.cosh(value / 4), 0, 4.5)
+    assert_solves(problem, {"u": lambda x: -2 * np.log(np.cosh((x - 0.5) * root / 2) / np.cosh(root / 4))}, 1e-6)
 
 
 def test_robin_and_neumann_sides():
@@ -89,7 +94,9 @@ def test_small_variation_on_a_large_offset():
         domain={"t": (0, 4e-9), "x": (0, 2e-6)},
         define={"k": 1e-4},
     )
-    assert_solves(problem, {"u": lambda t, x: 300 + 1e-3 * np.exp(-(np.pi**2) * t / 4e-8) * np.sin(np.pi * x / 2e-6)}, 1e-5)
+    assert_solves(
+        problem, {"u": lambda t, x: 300 + 1e-3 * np.exp(-(np.pi**2) * t / 4e-8) * np.sin(np.pi * x / 2e-6)}, 1e-5
+    )
 
 
 def test_axis_of_a_cylinder():
@@ -104,7 +111,9 @@ def test_axis_of_a_cylinder():
 
 
 def test_conditions_at_the_final_time():
-    problem = Problem(unknowns="y", equations="y_tt = -y", conditions=["y = 0 at t = 60", "y_t = 1 at t = 60"], domain={"t": (0, 60)})
+    problem = Problem(
+        unknowns="y", equations="y_tt = -y", conditions=["y = 0 at t = 60", "y_t = 1 at t = 60"], domain={"t": (0, 60)}
+    )
     assert_solves(problem, {"y": lambda t: np.sin(t - 60)}, 1e-6)
 
 
@@ -147,3 +156,26 @@ def test_a_function_as_a_definition(tmp_path):
     assert colloca.load(tmp_path)(x=0.5) == pytest.approx(np.sin(1.5) ** 2)
     with pytest.raises(colloca.InputError, match="Python function"):
         colloca.load(tmp_path)("f", x=0.5)
+
+
+def test_a_jump_in_boundary_values():
+    problem = Problem(
+        unknowns="u",
+        equations="laplace(u) = 0",
+        conditions=["u = 0 at y = 0 where x > 0.3", "u = pi at y = 0 where x < 0.3", "u = atan2(y, x - 0.3) elsewhere"],
+        domain={"x": (0, 1), "y": (0, 2)},
+    )
+    solution, points = colloca.solve(problem, tol=1e-5), points_in(problem)
+    assert relative_error(solution(**points), np.arctan2(points["y"], points["x"] - 0.3)) < 1e-5
+
+
+def test_a_jump_in_the_source():
+    problem = Problem(
+        unknowns="u", equations="-u_xx = where(x < 0.3, 1, 0)", conditions="u = 0 on boundary", domain={"x": (0, 1)}
+    )
+    assert_solves(problem, {"u": lambda x: np.where(x < 0.3, 0.255 * x - x**2 / 2, 0.045 * (1 - x))}, 1e-7)
+
+
+def test_a_suddenly_heated_end():
+    problem = heat(conditions=["u = 20 at t = 0", "u = 120 at x = 0", "u = 20 at x = 1"], define={"k": 0.005})
+    assert_solves(problem, {"u": lambda t, x: 20 + 100 * erfc(x / np.sqrt(0.02 * t))}, 1e-4)

@@ -45,7 +45,9 @@ def solve(
     if not isinstance(problem, Problem):
         raise InputError("solve needs a Problem. Build one, or read a file with Problem.load(path).")
     if not (isinstance(tol, Real) and 0 < tol < 1):
-        raise InputError(f"the tolerance is {tol!r}, but it is a relative error. Give a number between 0 and 1, such as 1e-4.")
+        raise InputError(
+            f"the tolerance is {tol!r}, but it is a relative error. Give a number between 0 and 1, such as 1e-4."
+        )
     if not (isinstance(time, Real) and 0 < time < math.inf):
         raise InputError(f"the time limit is {time!r}. Give a positive number of seconds.")
     if not (isinstance(seed, Integral) and seed >= 0):
@@ -53,7 +55,7 @@ def solve(
     monitor = Monitor(time, progress)
     with tuned():
         check(problem)
-        outcome = solve_auto(problem, tol, np.random.default_rng(seed), monitor)
+        outcome = solve_auto(problem, min(tol, 0.1), np.random.default_rng(seed), monitor)
     verdict = outcome.verdict
     report = {
         "status": verdict.status,

@@ -15,7 +15,7 @@ from colloca.training.tangent import Fit, chord, enrich
 SAFETY = 1.3
 # Well-posed problems stay orders of magnitude below this stability constant, and free modes go far above it.
 FREE = 1e6
-_POINTS = 4000
+_POINTS, _MODES = 4000, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Evidence:
     @property
     def trusted(self) -> bool:
         """Whether `error` means anything: a witness that may be far off itself vouches for nothing."""
-        return bool(self.stability < FREE and self.remaining < 0.05 and (self.doubt < 0.2 * self.witness.scale).all())
+        return bool(self.stability < FREE and self.remaining < 0.05 and (self.added < self.witness.scale).all())
 
 
 @dataclass(frozen=True)
@@ -62,24 +62,28 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     sampler.consider(hidden_layers(candidate, sampler.system.blocks[0].formula.plan, sampler.rng))
     fit = enrich(candidate, sampler)
     witness, held_out, remaining = fit.trial, fit.held_out, fit.misfit
-    misfit = held_out.norm(candidate)
+    # One wild point must not make the witness look like a great improvement.
+    misfit = min(held_out.norm(candidate), fit.batch.norm(candidate))
     stability, mode, response = _stability(fit, sampler)
     points = np.concatenate([sampler.system.blocks[0].patch.sample(_POINTS, sampler.rng), sampler.chosen[0]])
     answer, local = values(candidate, points), values(witness, points)
+    stability /= max(1.0, float(np.max(local[:_POINTS].std(axis=0) / witness.scale)))  # if the scale was set too small
     truth, inherited = local, 0.0
     if legacy and fit.factors:
         witness = chord(witness, fit.batch.for_blocks(legacy.system.blocks), fit.factors)[0]
         held_out = held_out.for_blocks(legacy.system.blocks)
         truth, remaining = values(witness, points), held_out.norm(witness)
         # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
-        now, before = (np.linalg.norm(gap / witness.scale) for gap in (_distance(truth - local), legacy.evidence.distance))
-        inherited = min(now / max(before, 1e-300), 1e3) * legacy.evidence.doubt
+        now, before = (
+            np.linalg.norm(gap / witness.scale) for gap in (_distance(truth - local), legacy.evidence.distance)
+        )
+        inherited = min(now / max(before, 1e-300), 2 + stability) * legacy.evidence.doubt
 
     # While the witness removes most of the residual, what is left causes error at about the same rate. At any
     # stationary point it removes little and moves little, however wrong both are; then only the worst case is safe.
     share = min(remaining, fit.misfit) / max(misfit, 1e-300)
     usual = 2 * _distance(answer - local) / max(misfit, 1e-300)
-    worst_case = response + min(stability, 1) * witness.scale
+    worst_case = response + witness.scale
     caution = np.clip((share - 0.25) / 0.5, 0, 1)
     rate = np.maximum(usual, usual ** (1 - caution) * worst_case**caution)
     # Fitting on a finite sample also leaks a little of the residual into the weakest mode.
@@ -116,21 +120,21 @@ def _worst(batch: Batch, field: Field) -> tuple[str, Array]:
 def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Array, Array]:
     """The stability constant, the mode that attains it, and each unknown's change for a unit of residual."""
     trial, unknowns = fit.trial, len(fit.trial.scale)
-    if fit.factors is None:
+    if fit.loosest is None:
         return 0.0, np.zeros(trial.size), np.full(unknowns, np.inf)
     points = sampler.system.blocks[0].patch.sample(300, sampler.rng)
     cotangents = np.broadcast_to(np.diag(1 / trial.scale)[:, None, None], (unknowns, 1, len(points), unknowns))
     rows = np.empty((unknowns, len(points), trial.size))
     trial.pull_back(points, ((0,) * points.shape[1],), cotangents, rows)
-    mode = fit.factors.weakest(rows.reshape(-1, trial.size), sampler.rng.standard_normal(unknowns * len(points)))
-    change = rms(rows @ mode, axis=1)
-    size = 1e-4
-    mode *= size / change.max()
-    # The mode's residual is measured on held-out points, as one that merely slips between the fitted ones is not free.
-    ahead, behind = (fit.held_out.residual(trial.moved(step)) for step in (mode, -mode))
-    residual = np.linalg.norm(ahead - behind) / (2 * size)
-    stability = float(1 / max(residual, 1e-16)) if np.isfinite(residual) else 0.0
-    return stability, mode, stability * change / change.max() * trial.scale
+    rows = rows.reshape(-1, trial.size)
+    modes = fit.loosest.weakest(rows, sampler.rng.standard_normal((len(rows), _MODES)))
+    # Their residuals are measured on held-out points, as a mode that merely slips between the fitted ones is not free.
+    residuals = np.nan_to_num(fit.held_out.linearise(trial)[1] @ modes)
+    _, gains, rotation = np.linalg.svd(residuals, full_matrices=False)
+    modes = modes @ rotation.T / np.maximum(gains, 1e-15 * gains[0] + 1e-300)
+    mode = modes @ np.linalg.svd(rows @ modes, full_matrices=False)[2][0]
+    change = rms((rows @ mode).reshape(unknowns, -1), axis=1)
+    return float(change.max()), mode / change.max(), change * trial.scale
 
 
 def yardstick(mean: Array, deviation: Array, error: Array, natural: Array) -> Array:

@@ -29,7 +29,8 @@ def hidden_layers(trial: Trial, plan: Plan, rng: Rng) -> Array:
         sizes[0] = trial.scale
         while length > 1e-12 * box.width[axis]:
             gaps = np.max(
-                [np.abs(right[a] - left[a] - length / 2 * (left[b] + right[b])) / sizes[a] for a, b in pairs], axis=(0, 2)
+                [np.abs(right[a] - left[a] - length / 2 * (left[b] + right[b])) / sizes[a] for a, b in pairs],
+                axis=(0, 2),
             )
             worst = np.argsort(-gaps)[:_SUSPECTS]
             worst = worst[gaps[worst] > 0.01]

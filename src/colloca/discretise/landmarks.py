@@ -10,7 +10,7 @@ import sympy as sp
 from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Formula
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Coordinate, Expr, Held, Jet, Positive, Supplied, find, walk
+from colloca.language.nodes import Coordinate, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
 from colloca.problem.regions import Patch
 
 _WALKERS, _ROUNDS, _SCAN = 48, 14, 20_000
@@ -35,6 +35,25 @@ def landmarks(formula: Formula, patch: Patch, rng: Rng) -> Array:
             heights = evaluate(node, patch.leaves(points))
             found.append(points[np.argsort(np.abs(heights - np.median(heights)))[-_WALKERS:]])
     return patch.keep(np.concatenate(found))
+
+
+def breaks(formula: Formula, patch: Patch, axis: int, rng: Rng) -> list[float]:
+    """The values of one coordinate at which a source or a coefficient has a jump or a kink all across the domain."""
+    nodes = find((Positive, Magnitude, Larger), *formula.expressions)
+    arguments = {node.args[0] - sp.Add(*node.args[1:]) for node in nodes}
+    coordinate, found = Coordinate.of(axis), []
+    for argument in sorted(arguments, key=sp.default_sort_key):
+        if argument.free_symbols == {coordinate} and patch.box.width[axis] and not find(Held, argument):
+            scan = np.union1d(np.linspace(*patch.box.ends(axis), 4001), _descend(argument, patch, rng)[:, axis])
+            signs = evaluate(argument, {coordinate: scan}) > 0
+            flips = np.flatnonzero(signs[1:] != signs[:-1])
+            low, high = scan[flips], scan[flips + 1]
+            for _ in range(60):
+                middle = (low + high) / 2
+                same = (evaluate(argument, {coordinate: middle}) > 0) == signs[flips]
+                low, high = np.where(same, middle, low), np.where(same, high, middle)
+            found += high.tolist()
+    return found
 
 
 def _descend(argument: Expr, patch: Patch, rng: Rng) -> Array:

@@ -11,21 +11,12 @@ from colloca.networks.trial import Trial
 _EDGES = 0.4  # high-order fits swing at the faces unless points crowd there
 
 
-def probes(system: System, rng: Rng) -> list[Array]:
-    """For each block, points that show what its sources and data do."""
-    return [np.concatenate([block.patch.sample(200, rng), marks]) for block, marks in zip(system.blocks, _marks(system, rng))]
-
-
-def _marks(system: System, rng: Rng) -> list[Array]:
-    return [landmarks(block.formula, block.patch, rng) for block in system.blocks]
-
-
 class GuidedSampler:
     """Each draw also looks near the points chosen last time, so it closes in on layers that even points would miss."""
 
     def __init__(self, system: System, rng: Rng) -> None:
         self.system, self.rng = system, rng
-        self.marks = _marks(system, rng)
+        self.marks = [landmarks(block.formula, block.patch, rng) for block in system.blocks]
         self.chosen = [marks[:0] for marks in self.marks]
 
     def consider(self, points: Array) -> None:
@@ -58,7 +49,9 @@ class GuidedSampler:
         kept = kept[usable[kept]] if usable[kept].any() else kept
         self.chosen[place] = points[guided]
         # Where the terms are far larger than usual, as in a shock or at 1/r, so may the residual be.
-        weights = np.maximum(sizes[:, kept] / typical, 1) ** -0.75 / typical
+        weights = np.maximum(sizes[:, kept] / typical, 1) ** -0.75
+        # Nor may a crowd of points, as at a singular corner, count for much more than its volume.
+        weights = np.minimum(weights, np.sqrt(4 * len(kept) * patch.box.shares(points[kept])).clip(1e-6, 1)) / typical
         return Group.at(block, points[kept], weights / np.sqrt(len(kept)))
 
 
@@ -67,7 +60,8 @@ def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]
     residuals, linear = block.formula.linearise(trial, block.formula.site(points, block.patch))
     sizes = np.zeros_like(residuals)
     for probe in linear:
-        jets = np.maximum(np.abs(probe.jets), trial.factors(probe.plan))
+        possible = trial.factors(probe.plan) * trial.network.steepness(trial.unit(probe.points), probe.plan)
+        jets = np.maximum(np.abs(probe.jets), possible)
         jets[0] = trial.scale
         sizes += (np.abs(probe.cotangents) * jets).sum(axis=(1, 3))
     # Terms that all vanish somewhere, as in a degenerate equation, must not give a residual there unbounded weight.

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colloca.arrays import Array, rms
+from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Site
+from colloca.discretise.landmarks import landmarks
 from colloca.discretise.system import Block, System
 from colloca.networks.taylor import Plan
-
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,18 @@ class _Rough:
         return jets
 
 
-def expected_scales(system: System, probes: list[Array], otherwise: Array = None) -> Scales:
-    """Scales from the data in the conditions and from the balance of terms, with each block seen at its `probes`."""
+def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales:
+    """Scales from the data in the conditions and from the balance of terms. `otherwise` serves where nothing drives."""
     count, half = len(system.problem.unknowns), system.box.width / 2
-    sites = [block.formula.site(points, block.patch) for block, points in zip(system.blocks, probes)]
+    sites, shares = [], {}
+    for block in system.blocks:
+        points = np.concatenate([block.patch.sample(200, rng), landmarks(block.formula, block.patch, rng)])
+        sites.append(block.formula.site(points, block.patch))
+        shares[block] = block.patch.box.shares(points)
+
+    def mean(block: Block, values: Array) -> Array:
+        """Over a block's patch: a narrow source counts by its integral, and not by its height."""
+        return np.nan_to_num(values, posinf=1e300, neginf=-1e300) @ shares[block]
 
     prescribed: list[list[Array]] = [[] for _ in range(count)]
     for block, site in zip(system.blocks[1:], sites[1:]):
@@ -46,8 +54,10 @@ def expected_scales(system: System, probes: list[Array], otherwise: Array = None
             jets = [jet for jet in block.formula.jets if expression.has(jet)]
             if len(jets) == 1 and not any(jets[0].orders):
                 data = -values[row] / linear[0].cotangents[row, 0, :, jets[0].unknown]
-                prescribed[jets[0].unknown].append(np.median(data))
-    offset = np.array([np.mean(finite) if (finite := [v for v in data if np.isfinite(v)]) else 0.0 for data in prescribed])
+                prescribed[jets[0].unknown].append(mean(block, data))
+    offset = np.array(
+        [np.mean(finite) if (finite := [v for v in data if np.isfinite(v)]) else 0.0 for data in prescribed]
+    )
 
     def balance(block: Block, site: Site, unknown: int, scale: Array) -> Array:
         """For each residual, the amplitude at which this unknown's terms match the rest; NaN if there is none."""
@@ -57,9 +67,9 @@ def expected_scales(system: System, probes: list[Array], otherwise: Array = None
             return block.formula.values(_Rough(offset, varied, half), site)
 
         base, ladder = response(0.0), 10.0 ** np.arange(-30, 31, 2)
-        changes = np.array([rms(response(amplitude) - base, axis=1) for amplitude in ladder])
+        changes = np.array([mean(block, np.abs(response(amplitude) - base)) for amplitude in ladder])
         found = np.full(len(base), np.nan)
-        for row, (rest, change) in enumerate(zip(rms(base, axis=1), changes.T)):
+        for row, (rest, change) in enumerate(zip(mean(block, np.abs(base)), changes.T)):
             rung = np.argmax(change > rest)
             # A rest that a change within rounding would match is itself only rounding.
             if rest > 0 and rung and ladder[rung] > 1e-12 * abs(offset[unknown]):
@@ -73,7 +83,9 @@ def expected_scales(system: System, probes: list[Array], otherwise: Array = None
         known = scale.copy()
         for unknown in np.flatnonzero(known == 0):
             driven = [
-                balance(block, site, unknown, known) if any(jet.unknown == unknown for jet in block.formula.jets) else []
+                balance(block, site, unknown, known)
+                if any(jet.unknown == unknown for jet in block.formula.jets)
+                else []
                 for block, site in zip(system.blocks, sites)
             ]
             # The stiffest equation limits an unknown, whereas every condition has to be met.

@@ -8,6 +8,7 @@ from colloca.arrays import Array, Rng
 
 # How far outside, as a share of the width, a point may be and still count as inside: bounds get rounded in files.
 SLACK = 1e-6
+_NEIGHBOURS = 8
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ class Box:
         moved = points + reach * self.width * rng.standard_normal(points.shape)
         moved = self.low + np.abs(moved - self.low)
         return np.clip(self.high - np.abs(self.high - moved), self.low, self.high)
+
+    def shares(self, points: Array) -> Array:
+        """Roughly, the share of the box that each point stands for, from the distance to its neighbours."""
+        from scipy.spatial import KDTree
+
+        if len(points) <= _NEIGHBOURS or not self.dimension:
+            return np.full(len(points), 1 / max(len(points), 1))
+        unit = points[:, self.width > 0] / self.width[self.width > 0]
+        volumes = KDTree(unit, balanced_tree=False).query(unit, [_NEIGHBOURS])[0][:, 0] ** self.dimension
+        return volumes / volumes.sum()
 
 
 def _spread(count: int, dimension: int, rng: Rng) -> Array:

@@ -51,9 +51,9 @@ def jumps(expression: Expr, axis: int) -> bool:
     return any(isinstance(leaf, Jet) or leaf.axis == axis for leaf in moving)
 
 
-def diff(expression: Expr, axis: int) -> Expr:
-    """The total derivative along a coordinate."""
-    if jumps(expression, axis):
+def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
+    """The total derivative along a coordinate. `piecewise` vouches that the expression itself has no jump."""
+    if not piecewise and jumps(expression, axis):
         raise InputError(
             "this differentiates a quantity that jumps, which makes a material interface, and interfaces are "
             "not supported yet. Smooth the jump, for example with tanh."

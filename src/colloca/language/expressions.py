@@ -160,7 +160,9 @@ class Reader:
             factor = self.value(tree, text)
             if isinstance(result, tuple) and isinstance(factor, tuple):
                 raise InputError("two vectors cannot be multiplied or divided. Write dot(a, b).")
-            result = componentwise(sp.Mul, result, factor if symbol == "*" else componentwise(_raised, factor, -sp.S.One))
+            result = componentwise(
+                sp.Mul, result, factor if symbol == "*" else componentwise(_raised, factor, -sp.S.One)
+            )
         return result
 
     def _signed(self, text: str, sign: str, tree: Tree) -> Value:

@@ -12,7 +12,7 @@ MAX_NESTING = 60
 
 _GRAMMAR = r"""
 expression: sum
-equation: sum ("=" | "==") sum
+equation: sum _EQUALS sum
 condition: equation [place] ["where" test]
          | [names] "periodic" "in" names -> periodic
 names: NAME (("," | "and") NAME)*
@@ -37,7 +37,8 @@ binding: NAME "=" sum
      | "(" test ")"
 ?argument: test | binding
 
-COMPARE: "<=" | ">=" | "<" | ">" | "==" | "≤" | "≥"
+COMPARE.2: "<=" | ">=" | "<" | ">" | "==" | "≤" | "≥"
+_EQUALS: /==?/
 SIGN: "+" | "-"
 _POWER.2: "^" | "**"
 TIMES: "*" | "/"

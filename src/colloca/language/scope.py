@@ -28,7 +28,9 @@ class Scope:
             if declared.count(name) > 1:
                 raise InputError(f"'{name}' is declared twice. Give each coordinate, unknown and definition its own.")
             if self._derivative(name) is not None:
-                raise InputError(f"'{name}' could also be read as a derivative of '{name.rpartition('_')[0]}'. Rename it.")
+                raise InputError(
+                    f"'{name}' could also be read as a derivative of '{name.rpartition('_')[0]}'. Rename it."
+                )
 
     def names(self) -> list[str]:
         return [*self.coordinates, *self.unknowns, *self.definitions]
@@ -69,6 +71,6 @@ class Scope:
         if "r" in self.coordinates and not self.cartesian:
             raise InputError(
                 "vector calculus is Cartesian, but a coordinate is called 'r'. Write the terms out, as in "
-                "u_rr + u_r/r, or add coordinates = \"cartesian\" if r is not a radius."
+                'u_rr + u_r/r, or add coordinates = "cartesian" if r is not a radius.'
             )
         return Space(self.space_axes)

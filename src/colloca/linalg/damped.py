@@ -1,5 +1,7 @@
 """min |J d + r|² + damping² |d|², by Cholesky when speed matters and by QR when accuracy does."""
 
+import copy
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -42,9 +44,18 @@ class Orthogonal:
         for start in range(0, self.rows, 256):  # transposing in strips stays in the cache
             strip = jacobian[start : start + 256]
             stacked[start : start + len(strip)] = strip / self.norms
-        self.block = min(64, size)
-        self.first, self.first_t, _ = lapack.dgeqrt(self.block, stacked, overwrite_a=True)
-        ridge = np.eye(size, order="F") * damping
+        self.first, self.first_t, _ = lapack.dgeqrt(min(64, size), stacked, overwrite_a=True)
+        self._damp(damping)
+
+    def damped(self, damping: float) -> "Orthogonal":
+        """The same matrix with another damping, at a fraction of the cost."""
+        other = copy.copy(self)
+        other._damp(damping)
+        return other
+
+    def _damp(self, damping: float) -> None:
+        size = len(self.norms)
+        ridge = np.diag(np.full(size, damping)).T
         self.upper, self.second, self.second_t, _ = lapack.dtpqrt(
             size, min(32, size), self.first[:size], ridge, overwrite_b=True
         )
@@ -61,11 +72,11 @@ class Orthogonal:
         left = float(np.hypot(np.linalg.norm(rotated[size:]), np.linalg.norm(damped)))
         return -blas.dtrsv(self.upper, reached[:, 0]) / self.norms, left
 
-    def weakest(self, values: Array, start: Array, iterations: int = 6) -> Array:
-        """The direction d with the largest |values · d| for its damped |J d|, by power iteration."""
-        image = start
-        for _ in range(iterations):
-            pulled = blas.dtrsv(self.upper, image @ values / self.norms, trans=True)
-            direction = blas.dtrsv(self.upper, pulled / (np.linalg.norm(pulled) or 1.0)) / self.norms
-            image = values @ direction
-        return direction
+    def weakest(self, values: Array, start: Array) -> Array:
+        """Columns that span the directions d with the largest |values · d| for their damped |J d|."""
+        scaled = values / self.norms
+        for _ in range(3):  # subspace iteration
+            basis = np.linalg.qr(blas.dtrsm(1.0, self.upper, scaled.T @ start, trans_a=True))[0]
+            directions = blas.dtrsm(1.0, self.upper, basis)
+            start = np.linalg.qr(scaled @ directions)[0]
+        return directions / self.norms[:, None]

@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
 from colloca.arrays import Array, Rng
 from colloca.networks.taylor import Plan
 
@@ -49,6 +47,10 @@ class Network(ABC):
     def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
         """Set out[e, n] to the gradient, by the weights, of the sum of cotangents[e, :, n] * jets[:, n]."""
 
+    def steepness(self, points: Array, plan: Plan) -> Array:
+        """How much larger than the outputs their derivatives may be by construction, as near a singular input."""
+        return 1.0
+
     def sibling(self, weights: Array, rng: Rng) -> Array:
         """Other weights whose tangent space has detail in the same places, but different detail."""
         return weights * (1 + 0.05 * rng.standard_normal(self.size))
@@ -60,20 +62,3 @@ class Network(ABC):
     def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
         """The weights of s -> outputs(network(inputs(s))), or None if the network cannot absorb those maps."""
         return None
-
-
-def embed(periodic: tuple[bool, ...], points: Array, plan: Plan) -> Array:
-    """The jets of a network's inputs: each coordinate, or its cosine and sine, which makes periodicity exact."""
-    xp = points.__array_namespace__()
-    zero = xp.zeros(len(points))
-    inputs = []
-    for axis, wraps in enumerate(periodic):
-        if wraps:
-            cos, sin = xp.cos(np.pi * points[:, axis]), xp.sin(np.pi * points[:, axis])
-            cycle = [cos, -sin, -cos, sin]
-            series = [[np.pi**k * cycle[(k + shift) % 4] for k in range(sum(plan[-1]) + 1)] for shift in (0, 3)]
-        else:
-            series = [[points[:, axis], zero + 1, *[zero] * sum(plan[-1])]]
-        for terms in series:
-            inputs.append(xp.stack([terms[sum(orders)] if orders[axis] == sum(orders) else zero for orders in plan]))
-    return xp.stack(inputs, axis=-1)

@@ -34,6 +34,9 @@ class Joined(Network):
     def initial(self, rng: Rng) -> Array:
         return np.concatenate([part.initial(rng) for part in self.parts])
 
+    def steepness(self, points: Array, plan: Plan) -> Array:
+        return self.parts[0].steepness(points, plan)
+
     def sibling(self, weights: Array, rng: Rng) -> Array:
         return np.concatenate([part.sibling(weights[span], rng) for part, span in self.spans()])
 

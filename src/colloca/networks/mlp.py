@@ -8,7 +8,8 @@ import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.networks import taylor
-from colloca.networks.base import Affine, Network, embed
+from colloca.networks.base import Affine, Network
+from colloca.networks.inputs import embed
 from colloca.networks.taylor import Plan
 
 
@@ -17,10 +18,13 @@ class MLP(Network):
     widths: tuple[int, ...] = (16, 16, 16)
     activation: str = "tanh"  # of the first layer; the later ones are tanh
     sharpness: float = 1.0  # how large the first layer's weights start
+    extras: tuple[str, ...] = ()  # further inputs; see `embed`
 
     @functools.cached_property
     def _shapes(self) -> list[tuple[int, int]]:
-        return list(itertools.pairwise([len(self.periodic) + sum(self.periodic), *self.widths, self.outputs]))
+        return list(
+            itertools.pairwise([len(self.periodic) + sum(self.periodic) + len(self.extras), *self.widths, self.outputs])
+        )
 
     @property
     def size(self) -> int:
@@ -43,6 +47,9 @@ class MLP(Network):
     def initial(self, rng: Rng) -> Array:
         weights = np.zeros(self.size)
         (matrix, bias), *hidden, (last, _) = self.layers(weights)
+        matrix, by_extras = np.split(matrix, [len(matrix) - len(self.extras)])
+        # Half the units start smooth, so that a singular input that is not needed does no harm.
+        by_extras[:, ::2] = 0.5 * rng.standard_normal(by_extras[:, ::2].shape)
         directions = rng.standard_normal(matrix.shape)
         lengths = self.sharpness * rng.random(len(bias)) ** (1 / len(self.periodic))
         matrix[:] = directions / np.linalg.norm(directions, axis=0) * lengths
@@ -68,6 +75,12 @@ class MLP(Network):
             matrix[inputs:, :outputs] *= 1e-4  # at exactly zero, the new units' own weights would have no gradient
         return wide, grown
 
+    def steepness(self, points: Array, plan: Plan) -> Array:
+        if not self.extras:
+            return 1.0
+        singular = embed(self.periodic, self.extras, points, plan)[..., -len(self.extras) :]
+        return np.maximum(0.3 * np.abs(singular).max(axis=-1, keepdims=True), 1)
+
     def sibling(self, weights: Array, rng: Rng) -> Array:
         sibling = weights * (1 + 0.02 * rng.standard_normal(self.size))
         sharper = rng.uniform(1.25, 1.4)
@@ -75,7 +88,9 @@ class MLP(Network):
             part *= sharper
         return sibling
 
-    def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array:
+    def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
+        if self.extras and not (np.all(inputs[0] == 1) and np.all(inputs[1] == 0)):
+            return None
         weights = weights.copy()
         (matrix, bias), *_, (last, last_bias) = self.layers(weights)
         for row, wraps, slope, shift in zip(np.cumsum(np.add(self.periodic, 1)) - 1, self.periodic, *inputs):
@@ -89,7 +104,7 @@ class MLP(Network):
     def _forward(self, weights: Array, points: Array, plan: Plan, slopes: bool) -> tuple[list[Array], list[Array]]:
         """The jets entering each layer and, if asked for, the jets of each activation's slope."""
         xp = weights.__array_namespace__()
-        entering, gains = [embed(self.periodic, points, plan)], []
+        entering, gains = [embed(self.periodic, self.extras, points, plan)], []
         for depth, (matrix, bias) in enumerate(self.layers(weights)[:-1]):
             inner = entering[-1] @ matrix
             outer = taylor.slopes("tanh" if depth else self.activation, inner[0] + bias, sum(plan[-1]) + slopes)
@@ -122,7 +137,9 @@ class MLP(Network):
                     np.matmul(entering[depth].transpose(1, 2, 0), cotangent.transpose(1, 0, 2), out=by_matrix)
                 by_bias[:] = cotangent[0]
                 if depth:
-                    cotangent = np.stack(taylor.multiply_transposed(plan, gains[depth - 1], cotangent @ layers[depth][0].T))
+                    cotangent = np.stack(
+                        taylor.multiply_transposed(plan, gains[depth - 1], cotangent @ layers[depth][0].T)
+                    )
 
 
 def _value_only(plan: Plan) -> Array:

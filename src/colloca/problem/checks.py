@@ -35,7 +35,9 @@ def gaps(problem: Problem) -> list[str]:
     residuals = [residual for equation in problem.equations for residual in equation.residuals]
     periodic = set.intersection(*map(set, problem.periodic))
     notes = []
-    for axis, sides in itertools.groupby(faces(problem.box, problem.scope, periodic), lambda face: (face.face or (0,))[0]):
+    for axis, sides in itertools.groupby(
+        faces(problem.box, problem.scope, periodic), lambda face: (face.face or (0,))[0]
+    ):
         bare = [face for face in sides if uncovered(face, list(problem.conditions)).within(problem.box)]
         if len(bare) > 2 - min(order_in(axis, residuals), 2) and problem.box.dimension > 1:
             name = problem.coordinates[axis]
@@ -95,7 +97,9 @@ def _finite(problem: Problem, constraint: Constraint) -> None:
             return inner or ((node, among) if free else None)
 
         with np.errstate(all="ignore"):
-            fault = next(filter(None, (faulty(each, np.ones(len(points), bool)) for each in constraint.residuals)), None)
+            fault = next(
+                filter(None, (faulty(each, np.ones(len(points), bool)) for each in constraint.residuals)), None
+            )
         if fault:
             name = type(fault[0]).__name__
             where = ", ".join(f"{c} = {value:.3g}" for c, value in zip(problem.coordinates, points[fault[1]][0]))

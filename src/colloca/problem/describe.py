@@ -38,5 +38,7 @@ def _character(equation: Constraint) -> str:
 
 def _place(problem: Problem, patch: Patch) -> str:
     box = patch.box
-    fixed = ", ".join(f"{name} = {low:g}" for name, low, high in zip(problem.coordinates, box.low, box.high) if low == high)
+    fixed = ", ".join(
+        f"{name} = {low:g}" for name, low, high in zip(problem.coordinates, box.low, box.high) if low == high
+    )
     return fixed if patch.test == 1 else f"part of {fixed}"

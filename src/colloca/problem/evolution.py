@@ -28,6 +28,10 @@ class Evolution:
     end: float  # before `start` where the conditions stand at the final time
     state: tuple[Jet, ...]
 
+    @property
+    def direction(self) -> int:
+        return 1 if self.end > self.start else -1
+
 
 def evolution(problem: Problem) -> Evolution | None:
     """None unless the problem can be solved one stretch of time after another."""
@@ -38,7 +42,9 @@ def evolution(problem: Problem) -> Evolution | None:
     if any(held.args[1] == axis for each in constraints for held in find(Held, *each.residuals)):
         return None
     times = {patch.box.low[axis] for each in constraints if each.kind == "initial" for patch in each.patches}
-    state = state_jets(problem, axis, [residual for each in constraints if each.kind != "initial" for residual in each.residuals])
+    state = state_jets(
+        problem, axis, [residual for each in constraints if each.kind != "initial" for residual in each.residuals]
+    )
     low, high = problem.box.ends(axis)
     if not state or times not in ({low}, {high}):
         return None

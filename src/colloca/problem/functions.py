@@ -11,15 +11,20 @@ from colloca.arrays import Array
 from colloca.errors import InputError
 from colloca.language.nodes import Coordinate, Expr, Orders, supplied
 
+_BLOCK = 1024
+
 
 def function_node(name: str, function: Callable[..., Any], coordinates: tuple[str, ...]) -> Expr:
     """An expression for `function`, whose parameters are named after the coordinates that it takes."""
     parameters = inspect.signature(function).parameters.values()
     taken = [p.name for p in parameters if p.default is p.empty or p.name in coordinates]
     if not taken or not set(taken) <= set(coordinates):
-        raise InputError(f"definition '{name}': name the function's parameters after coordinates: {', '.join(coordinates)}.")
+        raise InputError(
+            f"definition '{name}': name the function's parameters after coordinates: {', '.join(coordinates)}."
+        )
 
-    def call(orders: Orders, *columns: Array) -> Array:
+    @functools.cache
+    def compiled(orders: Orders) -> Callable[..., Any]:
         import jax
 
         def derived(inner: Callable[..., Any], place: int) -> Callable[..., Any]:
@@ -27,11 +32,23 @@ def function_node(name: str, function: Callable[..., Any], coordinates: tuple[st
 
         places = [place for place, order in enumerate(orders) for _ in range(order)]
         scalar = functools.reduce(derived, places, lambda *point: 1.0 * function(**dict(zip(taken, point))))
+        return jax.jit(jax.vmap(scalar))
+
+    def call(orders: Orders, *columns: Array) -> Array:
+        import jax
+
+        count = len(columns[0])
+        # In blocks of one size, since each new shape would be compiled anew.
+        blocks = np.pad(np.array(columns), ((0, 0), (0, -count % _BLOCK)), "wrap").reshape(len(columns), -1, _BLOCK)
         try:
             with jax.enable_x64(True):
-                return np.asarray(jax.vmap(scalar)(*np.broadcast_arrays(*columns)), float).reshape(-1)
+                return np.array([compiled(orders)(*block) for block in blocks.swapaxes(0, 1)], float).reshape(-1)[
+                    :count
+                ]
         except jax.errors.JAXTypeError as error:
-            raise InputError(f"definition '{name}': write the function with jax.numpy, and jnp.where for 'if'.") from error
+            raise InputError(
+                f"definition '{name}': write the function with jax.numpy, and jnp.where for 'if'."
+            ) from error
 
     return supplied(name, call, (0,) * len(taken))(*(Coordinate.of(coordinates.index(p)) for p in taken))
 
@@ -40,7 +57,9 @@ def absent(name: str, coordinates: list[str]) -> Callable[..., Any]:
     """A stand-in for a function that a saved run cannot hold, as a run holds no code."""
 
     def function(**point: Any) -> Any:
-        raise InputError(f"'{name}' was a Python function, which a saved run does not hold. Apply it to the values yourself.")
+        raise InputError(
+            f"'{name}' was a Python function, which a saved run does not hold. Apply it to the values yourself."
+        )
 
     parameters = [inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY) for each in coordinates]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -48,7 +48,9 @@ class Problem:
         define: Mapping[str, Any] | None = None,
         **keys: Any,
     ) -> None:
-        functions = {name: value for name, value in define.items() if callable(value)} if isinstance(define, Mapping) else {}
+        functions = (
+            {name: value for name, value in define.items() if callable(value)} if isinstance(define, Mapping) else {}
+        )
         if define and functions:
             define = {name: value for name, value in define.items() if name not in functions}
         given = dict(unknowns=unknowns, equations=equations, conditions=conditions, domain=domain, define=define)
@@ -164,7 +166,9 @@ def _equations(statement: Statement, reader: Reader, box: Box) -> tuple[Constrai
     return tuple(equations)
 
 
-def _conditions(statement: Statement, reader: Reader, box: Box) -> tuple[tuple[Constraint, ...], tuple[frozenset[int], ...]]:
+def _conditions(
+    statement: Statement, reader: Reader, box: Box
+) -> tuple[tuple[Constraint, ...], tuple[frozenset[int], ...]]:
     scope = reader.scope
     periodic: list[set[int]] = [set() for _ in scope.unknowns]
     written: list[tuple[str, str, Placed]] = []

@@ -92,7 +92,9 @@ def locate(placed: Placed, box: Box, scope: Scope, periodic: set[int], others: l
             patches = [uncovered(face, others) for face in patches]
     patches = [patch for patch in patches if patch.within(box)]
     if not patches:
-        raise InputError("the place selects nothing: no point of the domain is in it. Correct it or drop the condition.")
+        raise InputError(
+            "the place selects nothing: no point of the domain is in it. Correct it or drop the condition."
+        )
     if find(Normal, *placed.residuals) and not all(patch.face for patch in patches):
         raise InputError("dn and normal exist only on a face of the boundary. Write a plain derivative, such as u_x.")
     return tuple(patches)

@@ -64,7 +64,9 @@ class Statement(Strict):
 
 def read_statement(entries: dict[str, Any]) -> Statement:
     if entries.get("format", FORMAT) != FORMAT:
-        raise InputError(f"format {entries['format']!r} is not known; this release reads format {FORMAT}. Upgrade Colloca.")
+        raise InputError(
+            f"format {entries['format']!r} is not known; this release reads format {FORMAT}. Upgrade Colloca."
+        )
     if feature := _planned(entries):
         raise InputError(f"{feature} are not supported yet. Restate the problem without them.")
     for table, inner in entries.items():

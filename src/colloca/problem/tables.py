@@ -69,7 +69,9 @@ def _header(lines: list[str], required: Sequence[str], optional: Sequence[str]) 
             titled = separator == " " and below is not None and len(below) != len(header)
             if set(required) <= set(header) and not titled and (len(header) > 1 or separator == ";"):
                 return number, separator, header
-    raise InputError(f"no line names the columns {', '.join(required)}. Start the file with the header '{','.join(required)}'.")
+    raise InputError(
+        f"no line names the columns {', '.join(required)}. Start the file with the header '{','.join(required)}'."
+    )
 
 
 def _spelt(cell: str, known: Collection[str]) -> str:

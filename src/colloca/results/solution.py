@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from colloca.arrays import Array
-from colloca.assess.verdict import Diagnosis
+from colloca.assess.diagnosis import Diagnosis
 from colloca.discretise.system import formula_in
 from colloca.errors import InputError, suggest
 from colloca.linalg.machine import tuned
@@ -105,7 +105,9 @@ class Solution:
         """The verdict in plain words."""
         error, tol, seconds = self.error_estimate, self.report["tolerance"], self.report["seconds"]
         if error is None:
-            lines = [f"Failed after {seconds:.1f} s: do not trust this solution. No honest error estimate exists for it."]
+            lines = [
+                f"Failed after {seconds:.1f} s: do not trust this solution. No honest error estimate exists for it."
+            ]
         else:
             lead, relation = ("Converged in", "within") if self.status == "converged" else ("Inaccurate after", "above")
             lines = [

@@ -27,7 +27,9 @@ def check_target(folder: Path) -> None:
     """Refuse a folder where saving would fail, or would replace files that are not a run's."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"cannot write to '{folder}': '{existing}' is not a folder that you may write in. Choose another.")
+        raise InputError(
+            f"cannot write to '{folder}': '{existing}' is not a folder that you may write in. Choose another."
+        )
     clashes = [name for name in (REPORT, PICTURE) if (folder / name).exists()]
     if clashes and not (folder / SOLUTION).exists():
         raise InputError(f"'{folder}' has a {clashes[0]} that is not from a Colloca run. Choose another folder.")
@@ -70,15 +72,21 @@ def load(folder: Path) -> tuple[Problem, Windows, dict[str, Any]]:
         with safetensors.safe_open(folder / SOLUTION, "numpy") as file:
             layout = json.loads(file.metadata()["colloca"])
             if layout["format"] != FORMAT:
-                raise InputError(f"'{folder}' has format {layout['format']}; this release reads {FORMAT}. Upgrade Colloca.")
+                raise InputError(
+                    f"'{folder}' has format {layout['format']}; this release reads {FORMAT}. Upgrade Colloca."
+                )
             pieces = [_piece(entry, file.get_tensor(str(place))) for place, entry in enumerate(layout["pieces"])]
         entries = layout["problem"]
-        define = entries.get("define", {}) | {name: absent(name, list(entries["domain"])) for name in layout["functions"]}
+        define = entries.get("define", {}) | {
+            name: absent(name, list(entries["domain"])) for name in layout["functions"]
+        }
         return Problem(**entries | {"define": define}), Windows(tuple(pieces), layout["axis"]), layout["report"]
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"'{folder / SOLUTION}' is damaged ({error}). Restore it from a copy, or solve again.") from None
+        raise InputError(
+            f"'{folder / SOLUTION}' is damaged ({error}). Restore it from a copy, or solve again."
+        ) from None
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from colloca.arrays import Array, Rng
-from colloca.assess.estimate import FREE, Evidence, yardstick
-from colloca.assess.verdict import Diagnosis, Verdict, estimate, judge
-from colloca.discretise.sampling import probes
-from colloca.discretise.scales import expected_scales
+from colloca.assess.diagnosis import blow_up, diagnose
+from colloca.assess.estimate import Evidence, yardstick
+from colloca.assess.verdict import Verdict, judge, relative_error
+from colloca.discretise.scales import Scales, expected_scales
+from colloca.discretise.singularities import inputs_for
 from colloca.discretise.system import System
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution, evolution
 from colloca.problem.problem import Problem
 from colloca.strategies.marching import March
-from colloca.strategies.refine import Refiner, fresh_runners
+from colloca.strategies.refine import NOISE, Refiner, fresh_runners
 from colloca.training.monitor import Monitor
 
 _PASSES = 4
@@ -28,7 +29,7 @@ class Outcome:
 
 def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor) -> Outcome:
     system = System.of(problem)
-    scales = expected_scales(system, probes(system, rng))
+    scales = expected_scales(system, rng)
     natural = scales.scale
     if moving := evolution(problem):
         return _march(system, moving, natural, tol, rng, monitor)
@@ -37,7 +38,12 @@ def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor) -> Outc
         return tol * yardstick(mean, deviation, error, natural)
 
     monitor.tell(stage="the whole domain")
-    refiner = Refiner(system, fresh_runners(system, scales, rng), goal, 1e-6 * natural, rng, monitor, whole=True)
+    refiner = Refiner(system, fresh_runners(system, scales, rng), goal, NOISE * natural, rng, monitor)
+    refiner.round(refiner.runners[0])
+    if extras := inputs_for(refiner.singularities(None), problem.box.width):
+        scales = Scales(refiner.runners[0].trial.offset, refiner.runners[0].trial.scale)
+        refiner = Refiner(system, fresh_runners(system, scales, rng, extras), goal, NOISE * natural, rng, monitor)
+    refiner.growing = True
     refiner.run()
     evidence = refiner.conclude()
     return Outcome(Windows((evidence.candidate,)), judge(problem, [evidence], natural, tol, monitor.expired))
@@ -50,30 +56,14 @@ def _march(system: System, moving: Evolution, natural: Array, tol: float, rng: R
     for _ in range(_PASSES):
         march = March(system, moving, natural, local, rng, monitor)
         parts = march.run()
-        complete = march.now == moving.end
-        error = estimate(parts, natural) if complete else None
-        if not best or (error or np.inf) < least:
+        error = relative_error(parts, natural) if march.now == moving.end else np.inf
+        if not best or error < least:
             best, reached = parts, march.now
-        if monitor.expired or parts[-1].stability >= FREE or (error is not None and not tol < error < least / 2) or (error is None and (not complete or least < np.inf)):
+        if monitor.expired or not tol < error < least / 2:
             break
-        least = error or np.inf
-        local = max(local * min(0.3 * tol / (error or 1.0), 0.2), 1e-12)
+        least, local = error, max(local * min(0.3 * tol / error, 0.2), 1e-12)
     field = Windows(tuple(sorted((part.candidate for part in best), key=lambda piece: piece.box.low)), moving.axis)
-    verdict = judge(system.problem, best, natural, tol if reached == moving.end else 0.0, monitor.expired)
-    if reached != moving.end:
-        verdict = Verdict("failed", None, (*_stopped(system.problem, moving, best, reached), *verdict.diagnosis))
-    return Outcome(field, verdict)
-
-
-def _stopped(problem: Problem, moving: Evolution, parts: list[Evidence], reached: float) -> list[Diagnosis]:
-    """Blow-up, where the windows shrank to nothing while an unknown grew without bound."""
-    sizes = np.array([np.abs(part.mean) + part.deviation for part in parts])
-    growth = sizes[-1] / np.maximum(sizes[: max(1, len(sizes) // 3)].max(axis=0), 1e-300)
-    if growth.max() < 100 or parts[-1].candidate.box.width[moving.axis] > 1e-3 * abs(reached - moving.start):
-        return []
-    name, time = problem.unknowns[int(growth.argmax())], problem.coordinates[moving.axis]
-    message = (
-        f"{name} grows without bound as {time} nears {reached:.4g}, so there is no solution beyond. "
-        f"End the range of {time} before that, or check the signs in the equations."
-    )
-    return [Diagnosis("blow-up", message)]
+    if reached == moving.end:
+        return Outcome(field, judge(system.problem, best, natural, tol, monitor.expired))
+    reasons = blow_up(system.problem, moving, best, reached) or diagnose(system.problem, best, natural, monitor.expired)
+    return Outcome(field, Verdict("failed", None, reasons))

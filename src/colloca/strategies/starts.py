@@ -22,15 +22,21 @@ def network_for(problem: Problem, make: Callable[[tuple[bool, ...], int], Networ
     return Joined(tuple(map(all, zip(*sets))), len(problem.unknowns), parts, tuple(map(tuple, sets.values())))
 
 
-def starting_networks(problem: Problem) -> tuple[Network, Network]:
-    width, frequency, widths = _SIZES[len(problem.coordinates)]
-    single = len(problem.coordinates) == 1
+def starting_networks(problem: Problem, extras: tuple[str, ...] = ()) -> tuple[Network, Network]:
+    """A layer of waves and a deep network."""
+    dimension = len(problem.coordinates)
+    width, frequency, widths = _SIZES[dimension]
 
     def waves(periodic: tuple[bool, ...], outputs: int) -> Network:
+        if dimension == 1:
+            return MLP(periodic, outputs, (width + 8 * (outputs - 1),), "sin", frequency)
         # Unknowns share the layer, so each has fewer parameters to itself and can afford only a narrower band.
-        return MLP(periodic, outputs, (width + 8 * single * (outputs - 1),), "sin", frequency / outputs ** (0 if single else 0.35))
+        units = round(width / (1 + len(extras) / (2 * dimension + 4)))
+        return MLP(periodic, outputs, (units,), "sin", frequency / outputs**0.35 / (2 if extras else 1), extras)
 
     def deep(periodic: tuple[bool, ...], outputs: int) -> Network:
-        return MLP(periodic, outputs, tuple(round(each * outputs**0.3) + outputs // 4 for each in widths), "tanh", 2.0)
+        return MLP(
+            periodic, outputs, tuple(round(each * outputs**0.3) + outputs // 4 for each in widths), "tanh", 2.0, extras
+        )
 
     return network_for(problem, waves), network_for(problem, deep)

@@ -13,7 +13,7 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.linalg.damped import Orthogonal
 from colloca.networks.trial import Trial
 
-_DAMPING = 1e-11
+_DAMPINGS = (1e-11, 1e-8, 1e-6, 1e-4)
 _ROWS_PER_PARAMETER = 3
 _FACTORISATIONS = 4
 
@@ -23,40 +23,42 @@ class Fit:
     trial: Trial
     batch: Batch
     factors: Orthogonal | None  # of the Jacobian on `batch`; None if that was not finite
-    residual: float  # on `batch`
+    loosest: Orthogonal | None  # the same with the least damping, which hides no free mode
     held_out: Batch
     misfit: float  # the residual on `held_out`
 
 
 def enrich(trial: Trial, sampler: GuidedSampler) -> Fit:
     """The best fit once the trial function has one more tangent space: first its own, then its siblings'."""
-    at = trial.tangents[-1][0] if trial.tangents else None
-    trial = trial.with_tangent(trial.weights if at is None else trial.network.sibling(at, sampler.rng))
+    at = trial.network.sibling(trial.tangents[-1][0], sampler.rng) if trial.tangents else trial.weights
+    trial = trial.with_tangent(at)
     batch = sampler.draw(trial, _ROWS_PER_PARAMETER * trial.size)
-    fit = _fit(trial, batch, sampler)
-    if trial.tangents[1:] and fit.misfit > max(5 * fit.residual, 0.2 * fit.held_out.norm(trial)):
-        # The new detail fell between the points. The held-out ones have found where, so they join in.
-        batch = Batch((*batch.groups, *fit.held_out.groups)).reweighted([0.5**0.5] * 2 * len(batch.groups))
-        del fit
-        fit = _fit(trial, batch, sampler)
-    return fit
-
-
-def _fit(trial: Trial, batch: Batch, sampler: GuidedSampler) -> Fit:
-    factors, norm = None, np.inf
+    loosest = None
     for _ in range(_FACTORISATIONS):
-        residual, jacobian = batch.linearise(trial)
+        start = trial
+        residual, jacobian = batch.linearise(start)
         before = float(np.linalg.norm(residual))
         if not np.isfinite(before + jacobian.sum()):
-            break
-        del factors  # the largest arrays of a solve: never hold two
-        factors = Orthogonal(jacobian, _DAMPING)
+            return Fit(trial, batch, None, None, batch, np.inf)
+        del loosest  # these are the largest arrays of a solve: never hold two
+        loosest = Orthogonal(jacobian, _DAMPINGS[0])
         del jacobian
-        trial, norm, reachable = chord(trial, batch, factors)
+        trial, norm, reachable = chord(start, batch, loosest)
         if norm < 1.5 * reachable or norm > 0.7 * before or sampler.system.linear:
             break
-    held_out = sampler.draw(trial, trial.size)
-    return Fit(trial, batch, factors, norm, held_out, held_out.norm(trial))
+    factors, held_out = loosest, sampler.draw(trial, trial.size)
+    misfit = held_out.norm(trial)
+    # A fit that is far worse on held-out points than promised has swung between its own points, or has taken too
+    # long a step for the nonlinear terms. More damping cures both.
+    for damping in _DAMPINGS[1:]:
+        if misfit < 5 * reachable or misfit < 0.1 * before:
+            break
+        firmer = loosest.damped(damping)
+        other, _, reachable = chord(start, batch, firmer)
+        fresh = sampler.draw(other, trial.size)
+        if (other_misfit := fresh.norm(other)) < misfit:
+            trial, factors, held_out, misfit = other, firmer, fresh, other_misfit
+    return Fit(trial, batch, factors, loosest, held_out, misfit)
 
 
 def chord(trial: Trial, batch: Batch, factors: Orthogonal) -> tuple[Trial, float, float]:
