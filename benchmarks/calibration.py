@@ -120,9 +120,8 @@ def main() -> None:
     runs = [measure(seed) for seed in range(options.first, options.first + options.count)]
     full = [run for run in runs if not run["short"]]
     ratios = np.array([run["estimate"] / run["error"] for run in runs if not math.isnan(run["estimate"])])
-    print(
-        f"converged with an error above twice the tolerance: {sum(r['converged'] and r['error'] > 2 * r['tol'] for r in runs)}"
-    )
+    wrong = sum(run["converged"] and run["error"] > 2 * run["tol"] for run in runs)
+    print(f"converged with an error above twice the tolerance: {wrong}")
     print(f"converged, of those not cut short: {sum(run['converged'] for run in full)} of {len(full)}")
     print(
         f"estimates from a third to 30 times the error: {np.sum((ratios >= 1 / 3) & (ratios <= 30))} of {len(ratios)}"

@@ -77,9 +77,8 @@ def main() -> None:
             seconds, memory = zip(*measured)
             error = max(true_error(colloca.load(f"{scratch}/{name}{seed}")) for seed in range(options.seeds))
             each = " / ".join(f"{value:.1f}" for value in seconds)
-            print(
-                f"| {name} | {TOLERANCES[name]:.0e} | {each} | {statistics.median(seconds):.1f} | {max(memory):.0f} | {error:.0e} |"
-            )
+            figures = f"{statistics.median(seconds):.1f} | {max(memory):.0f} | {error:.0e}"
+            print(f"| {name} | {TOLERANCES[name]:.0e} | {each} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ def test_taylor_mode_matches_nested_differentiation(seed):
     with jax.enable_x64(True):
         want, change = jax.jvp(lambda w: jax.vmap(oracle(network, w, orders))(points), (weights,), (direction,))
     assert network.jets(weights, points, plan)[-1] == pytest.approx(np.array(want), rel=1e-9, abs=1e-11)
-    assert network.tangent(weights, direction, points, plan)[-1] == pytest.approx(np.array(change), rel=1e-9, abs=1e-11)
+    assert network.tangent(weights, direction, points, plan)[1][-1] == pytest.approx(
+        np.array(change), rel=1e-9, abs=1e-11
+    )
 
 
 @pytest.mark.parametrize("tangents", [0, 2])
@@ -62,7 +64,7 @@ def test_jacobian_matches_finite_differences(tangents):
     )
     trial = Trial(network, rng.normal(size=network.size), problem.box, np.array([3.0, 0]), np.array([0.2, 5]))
     for _ in range(tangents):
-        trial = trial.with_tangent(network.sibling(trial.weights, rng))
+        trial = trial.enriched(rng)
     batch = GuidedSampler(System.of(problem), rng).draw(trial, 100)
     step = 1e-6 * rng.normal(size=trial.size)
     difference = (batch.residual(trial.moved(step)) - batch.residual(trial.moved(-step))) / 2

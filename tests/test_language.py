@@ -137,9 +137,8 @@ def test_random_expressions_match_python_and_finite_differences(seed):
 
 def test_random_text_gives_a_value_or_our_own_error():
     rng = random.Random(0)
-    words = (
-        ["x", "u", "u_x", "2", "0", "1e308", "(", ")", "[", "]", ",", "+", "-", "*", "/", "^", "=", "<", "and", "not", "sin", "log", "grad", "div", "dot", "diff", "where", "value", "max", "normal", "'", "."]
-    )
+    words = ["x", "u", "u_x", "2", "0", "1e308", *"()[],+-*/^=<'.", "and", "not", "normal"]
+    words += ["sin", "log", "grad", "div", "dot", "diff", "where", "value", "max"]
     outcomes = set()
     for _ in range(4000):
         try:

@@ -77,5 +77,6 @@ def _ill_posed(problem: Problem, evidence: Evidence, natural: Array) -> Diagnosi
         )
     return Diagnosis(
         "not-unique",
-        f"The problem does not fix its solution: {free} with almost no effect on the equations and conditions. {remedy}.",
+        f"The problem does not fix its solution: {free} with almost no effect on the equations and conditions. "
+        f"{remedy}.",
     )

@@ -75,7 +75,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         truth, remaining = values(witness, points), held_out.norm(witness)
         # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
         now, before = (
-            np.linalg.norm(gap / witness.scale) for gap in (_distance(truth - local), legacy.evidence.distance)
+            float(np.linalg.norm(gap / witness.scale)) for gap in (_distance(truth - local), legacy.evidence.distance)
         )
         inherited = min(now / max(before, 1e-300), 2 + stability) * legacy.evidence.doubt
 
@@ -124,7 +124,7 @@ def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Array, Array]:
         return 0.0, np.zeros(trial.size), np.full(unknowns, np.inf)
     points = sampler.system.blocks[0].patch.sample(300, sampler.rng)
     cotangents = np.broadcast_to(np.diag(1 / trial.scale)[:, None, None], (unknowns, 1, len(points), unknowns))
-    rows = np.empty((unknowns, len(points), trial.size))
+    rows: Array = np.empty((unknowns, len(points), trial.size))
     trial.pull_back(points, ((0,) * points.shape[1],), cotangents, rows)
     rows = rows.reshape(-1, trial.size)
     modes = fit.loosest.weakest(rows, sampler.rng.standard_normal((len(rows), _MODES)))

@@ -23,7 +23,7 @@ class Verdict:
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:
     """The mean, the deviation and the error of each unknown over all the parts."""
-    volumes = [np.prod(part.candidate.box.width) for part in parts]
+    volumes = [float(np.prod(part.candidate.box.width)) for part in parts]
     return pool(volumes, [(part.mean, part.deviation, part.error) for part in parts])
 
 

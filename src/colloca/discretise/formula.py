@@ -47,7 +47,7 @@ class Formula:
         self.held = {node: Formula(node.args[:1], dimension, unknowns) for node in nodes if isinstance(node, Held)}
         self.partials = [[partial(expression, leaf) for expression in expressions] for leaf in (*self.jets, *self.held)]
         slopes = [slope for row in self.partials for slope in row]
-        self.linear = not find((Jet, Held), *slopes) and all(inner.linear for inner in self.held.values())
+        self.linear: bool = not find((Jet, Held), *slopes) and all(inner.linear for inner in self.held.values())
         self.linear &= not find(Jet, *find(Positive, *expressions))
         self.given = _given([*expressions, *slopes])
 

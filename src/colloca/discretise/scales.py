@@ -81,8 +81,8 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
     # Sources and data set the first scales; those then drive the unknowns that are coupled to them.
     for _ in range(count):
         known = scale.copy()
-        for unknown in np.flatnonzero(known == 0):
-            driven = [
+        for unknown in np.flatnonzero(known == 0).tolist():
+            driven: list[Array] = [
                 balance(block, site, unknown, known)
                 if any(jet.unknown == unknown for jet in block.formula.jets)
                 else []

@@ -40,8 +40,8 @@ class Network(ABC):
         """The outputs and their derivatives."""
 
     @abstractmethod
-    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> Array:
-        """The change in `jets` as the weights move along `direction`."""
+    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
+        """`jets`, and their change as the weights move along `direction`."""
 
     @abstractmethod
     def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:

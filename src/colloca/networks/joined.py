@@ -1,6 +1,6 @@
 """Several networks side by side, for unknowns that cannot share inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,7 +28,7 @@ class Joined(Network):
         for part in self.parts:
             yield part, slice(start, start := start + part.size)
 
-    def _gather(self, jets: list[Array]) -> Array:
+    def _gather(self, jets: Sequence[Array]) -> Array:
         return jets[0].__array_namespace__().concat(jets, axis=-1)[..., np.argsort(np.concatenate(self.columns))]
 
     def initial(self, rng: Rng) -> Array:
@@ -54,8 +54,11 @@ class Joined(Network):
     def jets(self, weights: Array, points: Array, plan: Plan) -> Array:
         return self._gather([part.jets(weights[span], points, plan) for part, span in self.spans()])
 
-    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> Array:
-        return self._gather([part.tangent(weights[span], direction[span], points, plan) for part, span in self.spans()])
+    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
+        jets, changes = zip(
+            *(part.tangent(weights[span], direction[span], points, plan) for part, span in self.spans())
+        )
+        return self._gather(jets), self._gather(changes)
 
     def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
         for (part, span), columns in zip(self.spans(), self.columns):

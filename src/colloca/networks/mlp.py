@@ -108,23 +108,26 @@ class MLP(Network):
         for depth, (matrix, bias) in enumerate(self.layers(weights)[:-1]):
             inner = entering[-1] @ matrix
             outer = taylor.slopes("tanh" if depth else self.activation, inner[0] + bias, sum(plan[-1]) + slopes)
-            entering.append(xp.stack(taylor.compose(plan, outer, inner)))
+            entering.append(xp.asarray(taylor.compose(plan, outer, inner)))
             if slopes:
                 gains.append(taylor.compose(plan, outer[1:], inner))
         return entering, gains
 
     def jets(self, weights: Array, points: Array, plan: Plan) -> Array:
-        matrix, bias = self.layers(weights)[-1]
-        return self._forward(weights, points, plan, False)[0][-1] @ matrix + _value_only(plan) * bias
+        return self._output(weights, self._forward(weights, points, plan, False)[0][-1], plan)
 
-    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> Array:
+    def _output(self, weights: Array, entering: Array, plan: Plan) -> Array:
+        matrix, bias = self.layers(weights)[-1]
+        return entering @ matrix + np.eye(len(plan), 1)[:, :, None] * bias  # the bias has no derivatives
+
+    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
         entering, gains = self._forward(weights, points, plan, True)
         change: Array = None
         for depth, ((matrix, _), (d_matrix, d_bias)) in enumerate(zip(self.layers(weights), self.layers(direction))):
             direct = entering[depth] @ d_matrix
             direct[0] += d_bias
-            change = direct + np.stack(taylor.multiply(plan, gains[depth - 1], change)) @ matrix if depth else direct
-        return change
+            change = direct + np.asarray(taylor.multiply(plan, gains[depth - 1], change)) @ matrix if depth else direct
+        return self._output(weights, entering[-1], plan), change
 
     def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
         entering, gains = self._forward(weights, points, plan, True)
@@ -137,10 +140,6 @@ class MLP(Network):
                     np.matmul(entering[depth].transpose(1, 2, 0), cotangent.transpose(1, 0, 2), out=by_matrix)
                 by_bias[:] = cotangent[0]
                 if depth:
-                    cotangent = np.stack(
+                    cotangent = np.asarray(
                         taylor.multiply_transposed(plan, gains[depth - 1], cotangent @ layers[depth][0].T)
                     )
-
-
-def _value_only(plan: Plan) -> Array:
-    return np.eye(len(plan), 1)[:, :, None]

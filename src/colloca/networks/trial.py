@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Rng
 from colloca.geometry.box import Box
 from colloca.networks.base import Network
 from colloca.networks.taylor import Plan
@@ -33,8 +33,9 @@ def _chunks(count: int) -> Iterator[slice]:
 class Trial:
     """offset + scale * network, over `box` mapped to [-1, 1].
 
-    Each of `tangents` is (weights, direction) and adds the network's derivative there along that direction. With
-    any tangents the network is frozen and the directions are the parameters, so the function is linear in them.
+    Each of `tangents` is (weights, direction) and adds the network's derivative there along that direction. The
+    first is at the network's own weights. With any tangents the network is frozen and the directions are the
+    parameters, so the function is linear in them.
     """
 
     network: Network
@@ -54,8 +55,9 @@ class Trial:
         parts = np.split(step, len(self.tangents))
         return replace(self, tangents=tuple((at, old + part) for (at, old), part in zip(self.tangents, parts)))
 
-    def with_tangent(self, at: Array) -> "Trial":
-        """The same function, free to move in the tangent space at the weights `at` too."""
+    def enriched(self, rng: Rng) -> "Trial":
+        """The same function, free to move in one more tangent space: first its own, then its siblings'."""
+        at = self.network.sibling(self.tangents[-1][0], rng) if self.tangents else self.weights
         return replace(self, tangents=(*self.tangents, (at, np.zeros(self.network.size))))
 
     def reframed(self, box: Box, offset: Array, scale: Array) -> "Trial":
@@ -74,11 +76,15 @@ class Trial:
     def jets(self, points: Array, plan: Plan) -> Array:
         unit = self.unit(points)
         jets = np.empty((len(plan), len(points), self.network.outputs))
+        moving = self.tangents if not self.tangents or self.tangents[-1][1].any() else self.tangents[:-1]
         for chunk in _chunks(len(points)):
-            jets[:, chunk] = self.network.jets(self.weights, unit[chunk], plan)
-            for at, direction in self.tangents:
-                if direction.any():
-                    jets[:, chunk] += self.network.tangent(at, direction, unit[chunk], plan)
+            if moving:
+                value, change = self.network.tangent(self.weights, moving[0][1], unit[chunk], plan)
+                jets[:, chunk] = value + change
+            else:
+                jets[:, chunk] = self.network.jets(self.weights, unit[chunk], plan)
+            for at, direction in moving[1:]:
+                jets[:, chunk] += self.network.tangent(at, direction, unit[chunk], plan)[1]
         jets *= self.factors(plan)
         jets[0] += self.offset
         return jets

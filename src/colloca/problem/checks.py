@@ -146,6 +146,7 @@ def _contradictions(problem: Problem) -> None:
             place = int(clash.argmax())
             where = ", ".join(f"{c}={value:.4g}" for c, value in zip(problem.coordinates, points[place]))
             raise InputError(
-                f"{first[0]} and {second[0]} contradict each other at {where}: they make {problem.scope.spell(first[3])} "
-                f"both {a[place] + 0.0:.4g} and {b[place] + 0.0:.4g}. Narrow one of them, for example with 'elsewhere'."
+                f"{first[0]} and {second[0]} contradict each other at {where}: they make "
+                f"{problem.scope.spell(first[3])} both {a[place] + 0.0:.4g} and {b[place] + 0.0:.4g}. "
+                "Narrow one of them, for example with 'elsewhere'."
             )

@@ -77,7 +77,8 @@ class Problem:
                 entries = tomllib.loads(read_text(Path(path)))
             except (tomllib.TOMLDecodeError, RecursionError) as error:
                 raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
-            return cls(**{"title": Path(path).stem} | entries)
+            entries.setdefault("title", Path(path).stem)
+            return cls(**entries)
 
     def with_definitions(self, values: Mapping[str, float | str]) -> "Problem":
         """The same problem with other values for some of its definitions."""
@@ -86,7 +87,7 @@ class Problem:
             if name not in define:
                 hint = suggest(name, define) if define else "Add it to [define]."
                 raise InputError(f"'{name}' is not a definition of this problem. {hint}")
-        return Problem(**self.statement.model_dump() | {"define": define | dict(values)})
+        return Problem(**self.statement.model_dump(exclude={"define"}), define=define | dict(values))
 
     def expression(self, text: str) -> Expr:
         """Read a scalar expression in this problem's names."""

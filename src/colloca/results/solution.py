@@ -105,14 +105,16 @@ class Solution:
         """The verdict in plain words."""
         error, tol, seconds = self.error_estimate, self.report["tolerance"], self.report["seconds"]
         if error is None:
+            parts = float(f"{1 / error:.1g}")
             lines = [
                 f"Failed after {seconds:.1f} s: do not trust this solution. No honest error estimate exists for it."
             ]
         else:
             lead, relation = ("Converged in", "within") if self.status == "converged" else ("Inaccurate after", "above")
+            parts = float(f"{1 / error:.1g}")
             lines = [
                 f"{lead} {seconds:.1f} s: the estimated error is {error:.1e}, {relation} the tolerance of {tol:g}.",
-                f"So values are typically off by 1 part in {float(f'{1 / error:.1g}'):,.0f} of the solution's variation.",
+                f"So values are typically off by 1 part in {parts:,.0f} of the solution's variation.",
             ]
         return "\n".join([*lines, *(f"{each.kind}: {each.message}" for each in self.diagnosis)])
 

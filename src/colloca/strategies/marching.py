@@ -19,7 +19,7 @@ from colloca.training.monitor import Monitor
 
 _EFFORT = 70  # on one window, before it is shortened
 _ROUGH = 0.01  # a misfit above this is a window too long to get a grip on
-_SHARE = 0.3  # of the tolerance, for the error that one of several windows adds
+_SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 
 
 class March:
@@ -122,7 +122,7 @@ class March:
             # Once a field has died away, what is left of it is the error of earlier windows, and not worth fitting.
             floor = np.maximum(floor, min(100 * tol, 1) * pooled(self.parts)[1])
         moments = [(part.mean, part.deviation, part.error) for part in self.parts]
-        volumes = [np.prod(each.width) for each in (*(part.candidate.box for part in self.parts), box)]
+        volumes = [float(np.prod(each.width)) for each in (*(part.candidate.box for part in self.parts), box)]
 
         def goal(mean: Array, deviation: Array, error: Array) -> Array:
             size = yardstick(*pool(volumes, [*moments, (mean, deviation, error)])[:2], error, self.natural)
@@ -163,5 +163,5 @@ def _ease(refiner: Refiner) -> float:
     margin = -math.log10(min(max(refiner.excess(evidence), 1e-6), 1)) - 2 * (len(evidence.candidate.tangents) > 1)
     # A band of waves runs out abruptly, whereas a deep network only slows down.
     if refiner.leader.spectral:
-        return 1 + 0.08 * margin * (1 if refiner.effort < _EFFORT / 2 else 0.3)
+        return 1 + 0.08 * (margin - 0.5) * (1 if refiner.effort < _EFFORT / 2 else 0.3)
     return min(2.0, 1 + 0.15 * margin + 0.5 * (1 - min(refiner.leader.effort / _EFFORT, 1)))

@@ -5,6 +5,7 @@ reaches directions that ordinary training cannot.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,11 +30,10 @@ class Fit:
 
 
 def enrich(trial: Trial, sampler: GuidedSampler) -> Fit:
-    """The best fit once the trial function has one more tangent space: first its own, then its siblings'."""
-    at = trial.network.sibling(trial.tangents[-1][0], sampler.rng) if trial.tangents else trial.weights
-    trial = trial.with_tangent(at)
+    """The best fit once the trial function has one more tangent space."""
+    trial = trial.enriched(sampler.rng)
     batch = sampler.draw(trial, _ROWS_PER_PARAMETER * trial.size)
-    loosest = None
+    loosest: Any = None
     for _ in range(_FACTORISATIONS):
         start = trial
         residual, jacobian = batch.linearise(start)
