@@ -13,14 +13,6 @@ def points_in(problem, count=4000):
     return dict(zip(problem.coordinates, (problem.box.low + unit * problem.box.width).T))
 
 
-def attempt(problem, **options):
-    """The solution, whatever its status."""
-    try:
-        return colloca.solve(problem, **options)
-    except colloca.NotConverged as miss:
-        return miss.solution
-
-
 def heat(**changes):
     keys = dict(
         unknowns=["u"],

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -75,3 +76,26 @@ def test_examples_can_be_copied_and_checked():
     understood = run("check", "burgers.toml").stdout
     assert "nonlinear, order 2" in understood
     assert "boundary: x = -1; x = 1" in understood
+
+
+def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
+    run("examples", "helmholtz")
+    file = tmp_path / "helmholtz.toml"
+    file.write_text(file.read_text().replace("Helmholtz standing wave", "<script>alert(1)</script>"))
+    run("solve", "helmholtz.toml")
+    assert run("report", "helmholtz.run").exit_code == 0
+    page = (tmp_path / "helmholtz.run/report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "http:" not in page
+    assert page.count('src="data:image/png') == 4
+    assert "<msup><mi>k</mi><mn>2</mn></msup>" in page
+    assert "Converged" in page
+
+
+def test_compare_lists_errors_and_refusals(tmp_path):
+    shown = run("compare", "beam", "--methods", "auto,plain,causal", "--time", "10")
+    rows = {cells[1]: cells[2:] for line in shown.stdout.splitlines() if len(cells := re.split(r" *\| *", line)) > 2}
+    assert (rows["auto"][0], rows["causal"][0]) == ("converged", "refused")
+    assert float(rows["auto"][2]) < 1e-6
+    assert "<table>" in (tmp_path / "beam.comparison/comparison.html").read_text(encoding="utf-8")
+    assert (tmp_path / "beam.comparison/comparison.png").exists()

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import attempt, heat, points_in, relative_error
+from conftest import heat, points_in, relative_error
 from scipy.special import erf
 
 from colloca import Problem
+from colloca.api import attempt
 from colloca.assess.estimate import examine
 from colloca.assess.layers import hidden_layers
 from colloca.assess.verdict import judge
@@ -40,11 +41,10 @@ def test_a_collapsed_network_at_a_stationary_point_gets_no_estimate():
     trial = Trial(network, network.initial(rng), problem.box, np.zeros(1), np.ones(1))
     with tuned():
         batch = sampler.draw(trial, 150)
-        for _ in range(150):
-            trial, loss = optimiser.step(trial, batch)
+        trial, residual = optimiser.advance(trial, batch, 150)
         verdict = judge(problem, [examine(trial, sampler)[0]], np.ones(1), 0.1, expired=False)
     t, x = (points := problem.box.sample(1000, rng)).T
-    assert loss < 1e-2
+    assert np.linalg.norm(residual) < 1e-2
     assert relative_error(values(trial, points)[:, 0], np.sin(2 * np.pi * (x - 8 * t))) > 0.5
     assert (verdict.status, verdict.error_estimate) == ("failed", None)
 

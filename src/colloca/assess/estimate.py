@@ -10,6 +10,7 @@ from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
 from colloca.networks.trial import Field, Trial, values
+from colloca.problem.evolution import Evolution
 from colloca.training.tangent import Fit, chord, enrich
 
 SAFETY = 1.3
@@ -55,6 +56,13 @@ class Legacy:
 
     evidence: Evidence
     system: System
+
+    @classmethod
+    def after(cls, last: Evidence, window: System, moving: Evolution) -> tuple[System, "Legacy"]:
+        """The window's system started from the last candidate, and its legacy."""
+        face = window.box.at(moving.axis, window.box.ends(moving.axis)[moving.direction < 0])
+        own, witnessed = (window.continuing(field, face, moving.state) for field in (last.candidate, last.witness))
+        return own, cls(last, witnessed)
 
 
 def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = None) -> tuple[Evidence, Trial]:

@@ -9,6 +9,7 @@ import numpy as np
 from colloca.arrays import Array
 from colloca.assess.diagnosis import Diagnosis, diagnose
 from colloca.assess.estimate import Evidence, yardstick
+from colloca.networks.trial import Windows
 from colloca.problem.problem import Problem
 
 _USABLE = 0.2  # an error beyond this is not a rough answer but a wrong one
@@ -19,6 +20,12 @@ class Verdict:
     status: Literal["converged", "inaccurate", "failed"]
     error_estimate: float | None
     diagnosis: tuple[Diagnosis, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    field: Windows
+    verdict: Verdict
 
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:

@@ -28,6 +28,9 @@ app = typer.Typer(
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A problem file, or the name of a built-in example.")]
 Run = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that solve wrote.")]
+Seed = Annotated[int, typer.Option(help="Fixes the random choices.")]
+Tolerance = Annotated[float, typer.Option(help="The relative error to reach.")]
+_METHODS = "auto (the default), plain, causal, self-adaptive, r3, xpinn, fbpinn, msffn, curriculum or marching."
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a definition. May be repeated.")
 ]
@@ -75,10 +78,15 @@ def solve(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="DIR", help="Where to write. Default: a new NAME.run.")
     ] = None,
-    tol: Annotated[float, typer.Option(help="The relative error to reach.")] = 1e-4,
+    tol: Tolerance = 1e-4,
     time: Annotated[float, typer.Option(metavar="SECONDS", help="When to stop and judge what there is.")] = 300,
-    seed: Annotated[int, typer.Option(help="Fixes the random choices.")] = 0,
+    seed: Seed = 0,
     settings: Settings = None,
+    method: Annotated[str | None, typer.Option(metavar="NAME", help=_METHODS)] = None,
+    network: Annotated[str | None, typer.Option(metavar="NAME", help="mlp, msffn, cnn, rnn or transformer.")] = None,
+    optimizer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="gauss-newton, adam, lbfgs or adam+lbfgs.")
+    ] = None,
 ) -> None:
     """Solve a problem, print the verdict and write a run folder."""
     from colloca import api
@@ -90,10 +98,8 @@ def solve(
         if output:
             storage.check_target(output)
         with progress.shown() as observer:
-            try:
-                solution = api.solve(problem, tol=tol, time=time, seed=seed, progress=observer)
-            except api.NotConverged as miss:
-                solution = miss.solution
+            parts = {"method": method, "network": network, "optimizer": optimizer}
+            solution = api.attempt(problem, tol=tol, time=time, seed=seed, progress=observer, **parts)
         print(f"{problem.title}\n{solution.summary()}", flush=True)
         folder = output or _unused(Path(file).stem, ".run")
         solution.save(folder)
@@ -131,6 +137,48 @@ def evaluate(
 
 
 @app.command()
+def compare(
+    file: File,
+    methods: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="Such as plain,r3,cnn,plain:adam. Default: every method.")
+    ] = None,
+    tol: Tolerance = 1e-3,
+    time: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for each method.")] = 60,
+    seed: Seed = 0,
+    settings: Settings = None,
+) -> None:
+    """Solve one problem by several methods. Prints a table, and writes a figure, a page and each run."""
+    from colloca import api
+    from colloca.cli import progress
+    from colloca.results.page import comparison_page
+
+    with _plain_errors():
+        problem = _checked(file, settings)
+        entries = list(filter(str.strip, methods.split(","))) if methods else list(api.METHODS)
+        with progress.shown() as observer:
+            comparison = api.compare(problem, entries, tol=tol, time=time, seed=seed, progress=observer)
+        print(problem.title, comparison.table(), comparison.note, sep="\n\n", flush=True)
+        folder = _unused(Path(file).stem, ".comparison")
+        for name, solution in comparison.solutions.items():
+            solution.save(folder / name.strip().replace(":", "-"))
+        comparison.figure().savefig(folder / "comparison.png")
+        (folder / "comparison.html").write_text(comparison_page(comparison), encoding="utf-8")
+        print(f"Saved in {folder}; open {folder / 'comparison.html'}")
+
+
+@app.command()
+def report(run: Run) -> None:
+    """Write a run's report, one self-contained HTML page, into its folder."""
+    from colloca import api
+    from colloca.results.page import report_page
+    from colloca.results.storage import PAGE
+
+    with _plain_errors():
+        (run / PAGE).write_text(report_page(api.load(run)), encoding="utf-8")
+        print(f"Wrote {run / PAGE}")
+
+
+@app.command()
 def check(file: File, settings: Settings = None) -> None:
     """Say what a problem file means, and what it lacks, without training."""
     from colloca.problem.checks import gaps
@@ -138,6 +186,10 @@ def check(file: File, settings: Settings = None) -> None:
 
     with _plain_errors():
         problem = _checked(file, settings)
+        if problem.statement.method:
+            from colloca.strategies.recipe import recipe_for
+
+            recipe_for(problem, {})
         notes = [f"Perhaps missing: {gap}." for gap in gaps(problem)]
         print(problem.title, *describe(problem), *(notes or ["No fault found."]), sep="\n")
 

@@ -27,7 +27,8 @@ def shown() -> Iterator[Callable[[Progress], None]]:
 
     def write(progress: Progress) -> None:
         nonlocal due
-        if progress.seconds >= due and progress.residual is not None:
+        # The clock starts again with each solve of a comparison.
+        if not due - _QUIET <= progress.seconds < due and progress.residual is not None:
             due = progress.seconds + _QUIET
             print(_line(progress), file=sys.stderr, flush=True)
 

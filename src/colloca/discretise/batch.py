@@ -1,7 +1,7 @@
 """Weighted residuals at chosen points, and their Jacobian."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Group:
     block: Block
     site: Site
     weights: Array  # (residuals, points)
+    plain: Array = None  # the weights before a method's own, where it has any
 
     @classmethod
     def at(cls, block: Block, points: Array, weights: Array) -> "Group":
@@ -37,6 +38,14 @@ class Batch:
         """The residual's norm, infinite where it is not a number."""
         norm = float(np.linalg.norm(self.residual(field)))
         return norm if np.isfinite(norm) else np.inf
+
+    def losses(self, residual: Array) -> dict[str, float]:
+        """The mean square of each kind of term, without a method's own weights."""
+        found: dict[str, float] = {}
+        for group, part in zip(self.groups, self.split(residual)):
+            bare = part if group.plain is None else np.nan_to_num(part / group.weights) * group.plain
+            found[group.block.kind] = found.get(group.block.kind, 0.0) + float(np.sum(bare**2))
+        return found
 
     def split(self, residual: Array) -> list[Array]:
         """The rows of each group, shaped like its weights."""
@@ -66,6 +75,3 @@ class Batch:
                 for group, block in zip(self.groups, itertools.cycle(blocks))
             )
         )
-
-    def reweighted(self, factors: list[Array]) -> "Batch":
-        return Batch(tuple(replace(group, weights=group.weights * f) for group, f in zip(self.groups, factors)))

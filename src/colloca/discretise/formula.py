@@ -5,11 +5,12 @@ the network gives the rest without ever seeing the equation.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from colloca.arrays import Array
 from colloca.language.calculus import partial
@@ -50,6 +51,13 @@ class Formula:
         self.linear: bool = not find((Jet, Held), *slopes) and all(inner.linear for inner in self.held.values())
         self.linear &= not find(Jet, *find(Positive, *expressions))
         self.given = _given([*expressions, *slopes])
+
+    @functools.cached_property
+    def signature(self) -> Hashable:
+        """Equal for formulas that differ only in what a site holds, so that one compilation serves them all."""
+        slots = {node: sp.Symbol(f"slot{place}") for place, node in enumerate([*self.given, *self.held])}
+        shapes = tuple(expression.xreplace(slots) for expression in self.expressions)
+        return shapes, tuple(inner.signature for inner in self.held.values())
 
     def site(self, points: Array, patch: Patch) -> Site:
         known = patch.leaves(points)
@@ -100,4 +108,4 @@ def _given(expressions: list[Expr]) -> tuple[Expr, ...]:
 
     parents = [node for node in walk(*expressions, stop=Held) if varies(node) and not isinstance(node, Held)]
     parts = [*expressions, *(argument for node in parents for argument in node.args)]
-    return tuple(dict.fromkeys(part for part in parts if not varies(part) and not part.is_Number))
+    return tuple(dict.fromkeys(part for part in parts if not varies(part) and not part.is_Rational))

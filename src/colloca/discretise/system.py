@@ -19,7 +19,7 @@ from colloca.problem.regions import Constraint, Patch
 class Block:
     """The residuals that share a patch, and so share their points."""
 
-    kind: str  # "equation", "boundary" or "initial"
+    kind: str  # "equation", "boundary", "initial", "interface" or "data"
     names: tuple[str, ...]  # the equation or condition behind each residual
     formula: Formula
     patch: Patch

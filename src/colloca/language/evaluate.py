@@ -30,9 +30,9 @@ def _apply(node: Expr, arguments: list[Array], xp: ModuleType) -> Array:
         return product(arguments)
     if node.is_Pow:
         base, exponent = arguments
-        if node.exp.is_Integer and 0 < abs(exponent) <= 6:  # many times faster than pow
-            power = product([base] * int(abs(exponent)))
-            return power if exponent > 0 else 1 / power
+        if node.exp.is_Integer and 0 < abs(int(node.exp)) <= 6:  # many times faster than pow
+            power = product([base] * abs(int(node.exp)))
+            return power if int(node.exp) > 0 else 1 / power
         return xp.power(base, exponent)
     if isinstance(node, Supplied):
         return type(node).call(node.orders, *arguments)

@@ -40,8 +40,12 @@ class Scope:
         if name in self.coordinates:
             return Coordinate.of(self.coordinates.index(name))
         if name in self.unknowns:
-            return Jet.of(self.unknowns.index(name), (0,) * len(self.coordinates))
+            return self.values()[self.unknowns.index(name)]
         return self._derivative(name)
+
+    def values(self) -> list[Jet]:
+        """The unknowns themselves."""
+        return [Jet.of(unknown, (0,) * len(self.coordinates)) for unknown in range(len(self.unknowns))]
 
     def _derivative(self, name: str) -> Jet | None:
         unknown, _, letters = name.rpartition("_")

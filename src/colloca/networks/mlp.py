@@ -18,6 +18,7 @@ class MLP(Network):
     widths: tuple[int, ...] = (16, 16, 16)
     activation: str = "tanh"  # of the first layer; the later ones are tanh
     sharpness: float = 1.0  # how large the first layer's weights start
+    stretch: tuple[float, ...] = ()  # further factors on them, by coordinate
     extras: tuple[str, ...] = ()  # further inputs; see `embed`
 
     @functools.cached_property
@@ -54,6 +55,7 @@ class MLP(Network):
         lengths = self.sharpness * rng.random(len(bias)) ** (1 / len(self.periodic))
         matrix[:] = directions / np.linalg.norm(directions, axis=0) * lengths
         matrix[np.repeat(self.periodic, np.add(self.periodic, 1))] *= 0.4  # a cosine input is π times steeper
+        matrix *= np.repeat(self.stretch or [1] * len(self.periodic), np.add(self.periodic, 1))[:, None]
         # Every unit turns over somewhere inside the domain.
         bias[:] = rng.uniform(-1, 1, len(bias)) * (np.pi if self.activation == "sin" else lengths)
         for matrix, bias in hidden:

@@ -1,6 +1,6 @@
 """Networks with their weights, in the user's coordinates and units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -26,7 +26,7 @@ def values(field: Field, points: Array) -> Array:
 
 def _chunks(count: int) -> Iterator[slice]:
     step = -(-count // max(1, round(count / _CHUNK))) or 1
-    return (slice(start, start + step) for start in range(0, max(count, 1), step))
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +44,15 @@ class Trial:
     offset: Array
     scale: Array
     tangents: tuple[tuple[Array, Array], ...] = ()
+    active: Array = None  # the indices of the parameters that may move, where that is not all of them
 
     @property
     def size(self) -> int:
-        return self.network.size * max(1, len(self.tangents))
+        return self.network.size * max(1, len(self.tangents)) if self.active is None else len(self.active)
 
     def moved(self, step: Array) -> "Trial":
+        if self.active is not None:
+            step = np.bincount(self.active, step, replace(self, active=None).size)
         if not self.tangents:
             return replace(self, weights=self.weights + step)
         parts = np.split(step, len(self.tangents))
@@ -91,6 +94,13 @@ class Trial:
 
     def pull_back(self, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
         """As `Network.pull_back`, by this trial function's parameters."""
+        if self.active is not None:
+            whole = replace(self, active=None)
+            for chunk in _chunks(len(points)):
+                rows = np.empty((*out[:, chunk].shape[:2], whole.size))
+                whole.pull_back(points[chunk], plan, cotangents[:, :, chunk], rows)
+                out[:, chunk] = rows[..., self.active]
+            return
         unit, cotangents, size = self.unit(points), cotangents * self.factors(plan), self.network.size
         for place, at in enumerate([at for at, _ in self.tangents] or [self.weights]):
             for chunk in _chunks(len(points)):
@@ -104,6 +114,10 @@ class Windows:
 
     pieces: tuple[Trial, ...]
     axis: int = 0
+
+    @classmethod
+    def of(cls, pieces: Iterable[Trial], axis: int | None) -> "Windows":
+        return cls(tuple(sorted(pieces, key=lambda piece: piece.box.low)), axis or 0)
 
     def jets(self, points: Array, plan: Plan) -> Array:
         owner = np.searchsorted([piece.box.low[self.axis] for piece in self.pieces[1:]], points[:, self.axis])

@@ -127,7 +127,7 @@ def _contradictions(problem: Problem) -> None:
     setting = [
         (condition, residual, patch, jets[0])
         for condition in problem.conditions
-        for residual in condition.residuals
+        for residual in condition.residuals * (condition.kind != "data")
         for patch in condition.patches
         if len(jets := find((Jet, Held), residual)) == 1 and not find(Jet, partial(residual, jets[0]))
     ]

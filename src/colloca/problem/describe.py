@@ -22,7 +22,7 @@ def describe(problem: Problem) -> list[str]:
     lines.append("Conditions:")
     for condition in problem.conditions:
         places = "; ".join(_place(problem, patch) for patch in condition.patches)
-        lines.append(f"  {condition.text}  ({condition.kind}: {places})")
+        lines.append(f"  {condition.text}" + f"  ({condition.kind}: {places})" * (condition.kind != "data"))
     for name, axes in zip(problem.unknowns, problem.periodic):
         lines += [f"  {name} is periodic in {names[axis]}, with all its derivatives" for axis in sorted(axes)]
     return lines

@@ -15,6 +15,7 @@ from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Expr, Held, Jet, Normal, find
 from colloca.language.scope import Scope
+from colloca.problem.data import data_constraints, read_data
 from colloca.problem.functions import function_node
 from colloca.problem.regions import Constraint, Patch, inside_range, locate
 from colloca.problem.schema import Statement, read_statement
@@ -60,6 +61,12 @@ class Problem:
             reader.definition(name)
         box = _box(statement, reader)
         placed, periodic = _conditions(statement, reader, box)
+        data = []
+        for place, entry in enumerate(statement.data, 1):
+            with located(name := f"data {place}"):
+                data.append({"values": read_data(entry, reader.scope)})
+            placed += tuple(data_constraints(name, data[-1]["values"], reader.scope, box))
+        statement = statement.model_copy(update={"data": data})  # so that a saved run needs no file
         vars(self).update(statement=statement, functions=functions, scope=reader.scope, box=box, conditions=placed)
         vars(self).update(periodic=periodic, equations=_equations(statement, reader, box))
         for name, text in statement.exact.items():
@@ -78,6 +85,9 @@ class Problem:
             except (tomllib.TOMLDecodeError, RecursionError) as error:
                 raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
             entries.setdefault("title", Path(path).stem)
+            for entry in entries["data"] if isinstance(entries.get("data"), list) else []:
+                if isinstance(entry, dict) and isinstance(entry.get("file"), str):
+                    entry["file"] = str(Path(path).parent / entry["file"])
             return cls(**entries)
 
     def with_definitions(self, values: Mapping[str, float | str]) -> "Problem":

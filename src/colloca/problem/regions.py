@@ -54,7 +54,7 @@ class Constraint:
 
     name: str
     text: str
-    kind: str  # "equation", "boundary" or "initial"
+    kind: str  # "equation", "boundary", "initial" or "data"
     residuals: tuple[Expr, ...]
     patches: tuple[Patch, ...]
 

@@ -15,8 +15,6 @@ _NOT_YET = {
     "minimize": "control problems",
     "complex": "complex unknowns",
     "guess": "starting guesses",
-    "data": "data files",
-    "method": "named methods",
 }
 
 
@@ -58,6 +56,8 @@ class Statement(Strict):
     domain: Annotated[dict[str, tuple[Text, Text]], Field(min_length=1)]
     define: dict[str, Text] = {}
     exact: dict[str, Text] = {}
+    data: list[dict[str, Any]] = []
+    method: dict[str, Any] = {}
     time: str | None = None
     coordinates: str | None = None
 
@@ -104,6 +104,8 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
         raise InputError(f"'{key}' is not a known key. {suggest(key, model.model_fields)}")
     if fault["type"] == "missing" and not inner:
         raise InputError(f"the key '{key}' is missing. Add it.")
+    if key == "data":
+        raise InputError('data must be a list of tables. Write [[data]], and under it file = "known.csv".')
     if key == "domain" and inner:
         raise InputError(f"the range of '{inner[0]}' in [domain] must be two bounds. Write {inner[0]} = [0, 1].")
     raise InputError(f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}.")

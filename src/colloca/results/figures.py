@@ -15,11 +15,11 @@ Sampled = Callable[[Array], Array]
 _COLUMNS = 3
 
 
-def picture(problem: Problem, fields: Mapping[str, Sampled], caption: str) -> Figure:
+def picture(problem: Problem, fields: Mapping[str, Sampled], caption: str, signed: bool = True) -> Figure:
     """A curve or a map of each field. Beyond two coordinates, maps at three values of the others."""
-    shown, cuts = _views(problem)
+    shown, cuts = views(problem)
     panels = [(name, field, cut) for name, field in fields.items() for cut in cuts]
-    columns = min(len(panels), _COLUMNS)
+    columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
     rows = -(-len(panels) // columns)
     size = (max(4.6 * columns, 6.4), 3.7 * rows + 0.7)
     figure = Figure(figsize=size)
@@ -29,13 +29,13 @@ def picture(problem: Problem, fields: Mapping[str, Sampled], caption: str) -> Fi
     figure.suptitle(f"{problem.title}\n{caption}".strip(), parse_math=False, y=1 - 0.12 / size[1])
     for place, (name, field, cut) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
-        draw(axes, problem, field, shown, cut)
+        draw(axes, problem, field, shown, cut, signed)
         at = ", ".join(f"{problem.coordinates[axis]} = {value:g}" for axis, value in cut.items())
         axes.set_title(f"{name} at {at}" if at else name, parse_math=False)
     return figure
 
 
-def _views(problem: Problem) -> tuple[list[int], list[dict[int, float]]]:
+def views(problem: Problem) -> tuple[list[int], list[dict[int, float]]]:
     """The axes to draw, and the values of the others in each panel."""
     time, space = problem.scope.time, list(problem.scope.space_axes)
     shown = space[:2] if time is None or len(space) > 1 else [time, *space]
@@ -48,7 +48,10 @@ def _views(problem: Problem) -> tuple[list[int], list[dict[int, float]]]:
     return shown, [centre | {stepped: box.low[stepped] + share * box.width[stepped]} for share in shares]
 
 
-def draw(axes: Any, problem: Problem, field: Sampled, shown: list[int], cut: Mapping[int, float]) -> None:
+def draw(
+    axes: Any, problem: Problem, field: Sampled, shown: list[int], cut: Mapping[int, float], signed: bool = True
+) -> None:
+    """A curve or a map. Unless `signed` is off, a field that takes both signs is coloured about zero."""
     box = problem.box
     lines = [np.linspace(*box.ends(axis), 4001 if len(shown) == 1 else 181) for axis in shown]
     grid = dict(zip(shown, np.meshgrid(*lines))) | dict(cut)
@@ -57,11 +60,12 @@ def draw(axes: Any, problem: Problem, field: Sampled, shown: list[int], cut: Map
     axes.set_xlabel(problem.coordinates[shown[0]])
     if len(shown) == 1:
         axes.plot(lines[0], heights)
+        axes.set_xlim(box.ends(shown[0]))
         axes.grid(alpha=0.3)
         return
     finite = heights[np.isfinite(heights)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
-    signed = min(-low, high) > 0.2 * max(-low, high)
+    signed &= min(-low, high) > 0.2 * max(-low, high)
     colours = dict(cmap="RdBu_r", vmin=-max(-low, high), vmax=max(-low, high)) if signed else dict(cmap="viridis")
     extent = [*box.ends(shown[0]), *box.ends(shown[1])]
     image = axes.imshow(heights, origin="lower", extent=extent, aspect="auto", interpolation="bilinear", **colours)

@@ -19,6 +19,7 @@ from colloca.networks.trial import Windows
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Patch
 from colloca.results import storage
+from colloca.training.history import History
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +34,7 @@ class Solution:
     problem: Problem
     field: Windows
     report: dict[str, Any]  # what report.json holds
+    history: History
 
     @property
     def status(self) -> str:
@@ -99,13 +101,12 @@ class Solution:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a run folder, which `colloca.load` and `colloca eval` open without the problem file."""
-        storage.save(Path(folder), self.problem, self.field, self.report)
+        storage.save(Path(folder), self.problem, self.field, self.report, self.history)
 
     def summary(self) -> str:
         """The verdict in plain words."""
         error, tol, seconds = self.error_estimate, self.report["tolerance"], self.report["seconds"]
         if error is None:
-            parts = float(f"{1 / error:.1g}")
             lines = [
                 f"Failed after {seconds:.1f} s: do not trust this solution. No honest error estimate exists for it."
             ]

@@ -1,69 +1,66 @@
 """The default method: march if the problem evolves, refine until the estimate meets the tolerance, and judge."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.assess.diagnosis import blow_up, diagnose
 from colloca.assess.estimate import Evidence, yardstick
-from colloca.assess.verdict import Verdict, judge, relative_error
+from colloca.assess.verdict import Outcome, Verdict, judge, relative_error
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.singularities import inputs_for
 from colloca.discretise.system import System
+from colloca.networks.base import Network
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution, evolution
 from colloca.problem.problem import Problem
 from colloca.strategies.marching import March
-from colloca.strategies.refine import NOISE, Refiner, fresh_runners
+from colloca.strategies.refine import NOISE, Job, Refiner
 from colloca.training.monitor import Monitor
 
 _PASSES = 4
 
 
-@dataclass(frozen=True)
-class Outcome:
-    field: Windows
-    verdict: Verdict
-
-
-def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor) -> Outcome:
+def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor, network: Network | None = None) -> Outcome:
     system = System.of(problem)
     scales = expected_scales(system, rng)
-    natural = scales.scale
-    if moving := evolution(problem):
-        return _march(system, moving, natural, tol, rng, monitor)
+    job = Job(system, scales.scale, rng, monitor, network)
+    moving = evolution(problem)
+    return _march(job, moving, tol) if moving else _whole(job, scales, tol)
 
+
+def _whole(job: Job, scales: Scales, tol: float) -> Outcome:
     def goal(mean: Array, deviation: Array, error: Array) -> Array:
-        return tol * yardstick(mean, deviation, error, natural)
+        return tol * yardstick(mean, deviation, error, job.natural)
 
-    monitor.tell(stage="the whole domain")
-    refiner = Refiner(system, fresh_runners(system, scales, rng), goal, NOISE * natural, rng, monitor)
+    job.monitor.tell(stage="the whole domain")
+    refiner = Refiner(job, job.system, scales, goal, NOISE * job.natural)
     refiner.round(refiner.runners[0])
-    if extras := inputs_for(refiner.singularities(None), problem.box.width):
+    if extras := inputs_for(refiner.singularities(None), job.system.box.width):
         scales = Scales(refiner.runners[0].trial.offset, refiner.runners[0].trial.scale)
-        refiner = Refiner(system, fresh_runners(system, scales, rng, extras), goal, NOISE * natural, rng, monitor)
+        refiner = Refiner(job, job.system, scales, goal, refiner.floor, extras)
     refiner.growing = True
     refiner.run()
     evidence = refiner.conclude()
-    return Outcome(Windows((evidence.candidate,)), judge(problem, [evidence], natural, tol, monitor.expired))
+    verdict = judge(job.system.problem, [evidence], job.natural, tol, job.monitor.expired)
+    return Outcome(Windows((evidence.candidate,)), verdict)
 
 
-def _march(system: System, moving: Evolution, natural: Array, tol: float, rng: Rng, monitor: Monitor) -> Outcome:
+def _march(job: Job, moving: Evolution, tol: float) -> Outcome:
     """March, and again with tighter windows if their errors have grown past the tolerance."""
     best: list[Evidence] = []
     least, local = np.inf, tol
     for _ in range(_PASSES):
-        march = March(system, moving, natural, local, rng, monitor)
+        march = March(job, moving, local)
         parts = march.run()
-        error = relative_error(parts, natural) if march.now == moving.end else np.inf
+        error = relative_error(parts, job.natural) if march.now == moving.end else np.inf
         if not best or error < least:
             best, reached = parts, march.now
-        if monitor.expired or not tol < error < least / 2:
+        if job.monitor.expired or not tol < error < least / 2:
             break
         least, local = error, max(local * min(0.3 * tol / error, 0.2), 1e-12)
-    field = Windows(tuple(sorted((part.candidate for part in best), key=lambda piece: piece.box.low)), moving.axis)
+    problem, expired = job.system.problem, job.monitor.expired
+    field = Windows.of((part.candidate for part in best), moving.axis)
     if reached == moving.end:
-        return Outcome(field, judge(system.problem, best, natural, tol, monitor.expired))
-    reasons = blow_up(system.problem, moving, best, reached) or diagnose(system.problem, best, natural, monitor.expired)
+        return Outcome(field, judge(problem, best, job.natural, tol, expired))
+    reasons = blow_up(problem, moving, best, reached) or diagnose(problem, best, job.natural, expired)
     return Outcome(field, Verdict("failed", None, reasons))

@@ -5,17 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from colloca.arrays import Array, Rng
+from colloca.arrays import Array
 from colloca.assess.estimate import Evidence, Legacy, yardstick
 from colloca.assess.verdict import pool, pooled
 from colloca.discretise.landmarks import breaks
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.singularities import Singularity, inputs_for
-from colloca.discretise.system import System
 from colloca.problem.evolution import Evolution
-from colloca.strategies.refine import NOISE, Refiner, Runner, fresh_runners
+from colloca.strategies.refine import NOISE, Job, Refiner, Runner
 from colloca.training.gauss_newton import GaussNewton
-from colloca.training.monitor import Monitor
 
 _EFFORT = 70  # on one window, before it is shortened
 _ROUGH = 0.01  # a misfit above this is a window too long to get a grip on
@@ -25,15 +23,15 @@ _SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 class March:
     """One pass through time."""
 
-    def __init__(
-        self, system: System, moving: Evolution, natural: Array, tol: float, rng: Rng, monitor: Monitor
-    ) -> None:
-        self.system, self.moving, self.natural, self.tol = system, moving, natural, tol
-        self.rng, self.monitor = rng, monitor
+    def __init__(self, job: Job, moving: Evolution, tol: float) -> None:
+        self.job, self.moving, self.tol = job, moving, tol
+        self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
         self.onsets: list[Singularity] = []
-        found = [time for block in system.blocks for time in breaks(block.formula, block.patch, moving.axis, rng)]
+        found = [
+            time for block in job.system.blocks for time in breaks(block.formula, block.patch, moving.axis, job.rng)
+        ]
         self.breaks = [time for time in found if abs(time - moving.end) > 1e-12 * self.span]
 
     def run(self) -> list[Evidence]:
@@ -91,7 +89,7 @@ class March:
         effort, before = _EFFORT, math.inf
         while not (refiner.run(effort) or refiner.stuck or self.monitor.expired):
             length, misfit = self._length(refiner), refiner.misfit
-            if length <= self._shortest() or (self._behind() and refiner.conclude().trusted):
+            if length <= self._shortest() or (self._behind(length) and refiner.conclude().trusted):
                 break
             # The first window was chosen by trying shorter ones, so a poor start is no reason to shorten it.
             if misfit < before / 2 or (misfit > _ROUGH and self.parts):
@@ -100,10 +98,10 @@ class March:
                 effort, before, refiner.growing = 3 * effort, misfit / 10, True
         return refiner
 
-    def _behind(self) -> bool:
+    def _behind(self, length: float) -> bool:
         """Whether the time limit calls for settling for less, so that the whole range gets a solution."""
-        done = abs(self.now - self.moving.start) / self.span
-        return self.monitor.seconds > self.monitor.limit * (0.3 + 0.6 * done)
+        done = (abs(self.now - self.moving.start) + length) / self.span
+        return self.monitor.seconds > self.monitor.limit * (0.25 + 0.7 * done)
 
     def _window(self, length: float, earlier: Refiner | None = None) -> Refiner:
         """A window from now on, whose networks start from those of an `earlier` one."""
@@ -116,9 +114,7 @@ class March:
         system, legacy, floor = self.system.within(box), None, NOISE * self.natural
         tol = self.tol * (1 if length == self.span else _SHARE)
         if self.parts:
-            face, last = box.at(axis, self.now), self.parts[-1]
-            legacy = Legacy(last, system.continuing(last.witness, face, self.moving.state))
-            system = system.continuing(last.candidate, face, self.moving.state)
+            system, legacy = Legacy.after(self.parts[-1], system, self.moving)
             # Once a field has died away, what is left of it is the error of earlier windows, and not worth fitting.
             floor = np.maximum(floor, min(100 * tol, 1) * pooled(self.parts)[1])
         moments = [(part.mean, part.deviation, part.error) for part in self.parts]
@@ -131,8 +127,8 @@ class March:
 
         expected = expected_scales(system, self.rng, self.natural)
         extras = () if self.parts else inputs_for(self.onsets, box.width)
-        runners = fresh_runners(system, Scales(expected.offset, np.maximum(expected.scale, floor)), self.rng, extras)
-        refiner = Refiner(system, runners, goal, floor, self.rng, self.monitor, legacy)
+        scales = Scales(expected.offset, np.maximum(expected.scale, floor))
+        refiner = Refiner(self.job, system, scales, goal, floor, extras, legacy)
         if earlier:
             self._hand_over(earlier, refiner)
         return refiner

@@ -6,7 +6,7 @@ Effort is counted in steps of a network of the starting size, not in seconds, so
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,12 +17,13 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
 from colloca.discretise.singularities import Singularity, suspects
 from colloca.discretise.system import System
+from colloca.geometry.box import Box
 from colloca.networks.base import Network
 from colloca.networks.trial import Trial, values
 from colloca.problem.evolution import Evolution
 from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
-from colloca.training.loop import train
+from colloca.training.loop import GuidedFeed, train
 from colloca.training.monitor import Monitor
 from colloca.training.tangent import enrich
 
@@ -58,34 +59,44 @@ class Runner:
         return min(self.misfit, 1e3) * (self.effort + 10) ** 3 * 10.0 ** min(self.stalls, 6)
 
 
-def fresh_runners(system: System, scales: Scales, rng: Rng, extras: tuple[str, ...] = ()) -> list[Runner]:
-    def runner(network: Network, steps: int, misfit: float) -> Runner:
-        return Runner(Trial(network, network.initial(rng), system.box, scales.offset, scales.scale), steps, misfit)
+@dataclass(frozen=True)
+class Job:
+    """What stays the same through a solve."""
 
-    waves, deep = starting_networks(system.problem, extras)
-    return [runner(waves, 0 if system.linear else 6, 1e-3), runner(deep, 16, 1e-2)]
+    system: System  # of the whole problem
+    natural: Array  # the scale that the equations give each unknown
+    rng: Rng
+    monitor: Monitor
+    network: Network | None  # one that the user chose, which then runs alone
+
+    def networks(self, extras: tuple[str, ...] = ()) -> Sequence[Network]:
+        return [self.network] if self.network else starting_networks(self.system.problem, extras)
+
+    def runner(self, network: Network, box: Box, scales: Scales) -> Runner:
+        trial = Trial(network, network.initial(self.rng), box, scales.offset, scales.scale)
+        return Runner(trial, 0 if self.system.linear else 6, 1e-3) if network.spectral else Runner(trial, 16, 1e-2)
 
 
 class Refiner:
     def __init__(
         self,
+        job: Job,
         system: System,
-        runners: list[Runner],
+        scales: Scales,
         goal: Goal,
         floor: Array,
-        rng: Rng,
-        monitor: Monitor,
+        extras: tuple[str, ...] = (),
         legacy: Legacy | None = None,
     ) -> None:
-        """`floor` is the least scale that each unknown may be given."""
-        self.system, self.runners, self.goal, self.floor = system, runners, goal, floor
-        self.monitor, self.legacy = monitor, legacy
-        self.sampler = GuidedSampler(system, rng)
-        self.unit = max(network.size for network in starting_networks(system.problem))
+        """`floor` is the least scale that each unknown may be given, and `extras` are inputs for the networks."""
+        self.job, self.system, self.goal, self.floor, self.legacy = job, system, goal, floor, legacy
+        self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng)
+        self.runners = [job.runner(network, system.box, scales) for network in job.networks(extras)]
+        self.unit = max(network.size for network in job.networks())
         self.growing = False
         self.rate = 1.0  # error for a unit of misfit, in units of the unknowns' scales
         self.best: Evidence | None = None
-        self.leader, self.latest = runners[0], runners[0].trial
+        self.leader, self.latest = self.runners[0], self.runners[0].trial
         self._unexamined: tuple[float, Trial, Runner] | None = None
 
     @property
@@ -131,19 +142,19 @@ class Refiner:
 
     def singularities(self, moving: Evolution | None) -> list[Singularity]:
         """Those at which the latest fit's residual gathers, unless a richer fit shows it to be merely rough."""
-        found = [] if self.done else suspects(self.sampler, self.latest, moving)
+        found = [] if self.done or self.job.network else suspects(self.sampler, self.latest, moving)
         return found if found and enrich(self.latest, self.sampler).misfit > 0.3 * self.misfit else []
 
     def round(self, runner: Runner) -> None:
-        runner.trial = train(runner.trial, runner.optimiser, self.sampler, runner.steps, self.monitor)
+        runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), runner.steps, self.monitor)
         fit = enrich(runner.trial, self.sampler)
         self.latest, misfit = fit.trial, fit.misfit
+        self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
         del fit  # its factors are large
         stalled = runner.effort > 0 and not misfit < runner.misfit / 3
         runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
         runner.misfit, runner.stalls = misfit, (runner.stalls + 1) * stalled
         runner.steps = 8 if runner.spectral else min(int(1.3 * runner.steps) + 2, 40)
-        self.monitor.tell(weights=self.latest.size, residual=misfit)
         if self._unexamined is None or misfit < self._unexamined[0]:
             self._unexamined = misfit, self.latest, runner
 

@@ -1,20 +1,42 @@
-"""The one training loop."""
+"""The one training loop. A method is a choice of what feeds it points and weights, and of what takes the steps."""
 
+from dataclasses import dataclass
+from typing import Protocol
+
+from colloca.arrays import Array
+from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
 from colloca.networks.trial import Trial
-from colloca.training.gauss_newton import GaussNewton
 from colloca.training.monitor import Monitor
 
-_ROWS_PER_WEIGHT = 1.7
-_STEPS_PER_DRAW = 2  # on fixed points the loss falls to nothing while the function swings between them
+
+class Optimiser(Protocol):
+    def advance(self, trial: Trial, batch: Batch, steps: int) -> tuple[Trial, Array]:
+        """The trial function after some steps on one batch, and its residual."""
 
 
-def train(trial: Trial, optimiser: GaussNewton, sampler: GuidedSampler, steps: int, monitor: Monitor) -> Trial:
-    for step in range(steps):
-        if monitor.expired:
-            break
-        if step % _STEPS_PER_DRAW == 0:
-            batch = sampler.draw(trial, int(_ROWS_PER_WEIGHT * trial.size))
-        trial, residual = optimiser.step(trial, batch)
-        monitor.tell(steps=monitor.progress.steps + 1, weights=trial.size, residual=residual)
+class Feed(Protocol):
+    @property
+    def every(self) -> int:
+        """The steps to take on each batch."""
+
+    def __call__(self, trial: Trial) -> Batch:
+        """The next batch."""
+
+
+@dataclass(frozen=True)
+class GuidedFeed:
+    sampler: GuidedSampler
+    every: int = 2  # on fixed points the loss falls to nothing while the function swings between them
+
+    def __call__(self, trial: Trial) -> Batch:
+        return self.sampler.draw(trial, int(1.7 * trial.size))
+
+
+def train(trial: Trial, optimiser: Optimiser, feed: Feed, steps: int, monitor: Monitor) -> Trial:
+    while steps > 0 and not monitor.expired:
+        batch, taken = feed(trial), min(feed.every, steps)
+        trial, residual = optimiser.advance(trial, batch, taken)
+        monitor.record(trial, batch, residual, taken)
+        steps -= taken
     return trial

@@ -1,0 +1,143 @@
+"""Run a recipe as it stands, with no help from `auto`: the network that it trains is the solution."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from colloca.arrays import Rng
+from colloca.assess.collapse import collapse
+from colloca.assess.estimate import Evidence, Legacy, examine, yardstick
+from colloca.assess.verdict import Outcome, judge
+from colloca.discretise.couplings import with_seams, with_soft_periodicity
+from colloca.discretise.sampling import GuidedSampler
+from colloca.discretise.scales import expected_scales
+from colloca.discretise.system import System
+from colloca.networks.trial import Trial, Windows
+from colloca.problem.evolution import evolution
+from colloca.problem.problem import Problem
+from colloca.strategies import parts
+from colloca.strategies.recipe import Recipe, ramps
+from colloca.training.adapters import AdaptedFeed
+from colloca.training.loop import train
+from colloca.training.monitor import Monitor
+
+_STAGE_MISFIT = 2e-2  # at which a curriculum moves on
+
+
+class Run:
+    def __init__(self, problem: Problem, recipe: Recipe, tol: float, rng: Rng, monitor: Monitor) -> None:
+        self.problem, self.recipe, self.tol, self.rng, self.monitor = problem, recipe, tol, rng, monitor
+        self.system = self._system(problem)
+        self.scales = expected_scales(self.system, rng)
+        shares = {"curriculum": recipe.stages, "marching": recipe.windows}.get(recipe.strategy, 1)
+        self.phases = parts.phases(recipe, shares)
+        network = parts.network(problem, recipe)
+        self.trial = Trial(network, network.initial(rng), problem.box, self.scales.offset, self.scales.scale)
+
+    def solve(self) -> Outcome:
+        if self.recipe.strategy == "curriculum":
+            self._ramp()
+        if self.recipe.strategy == "marching":
+            evidence = self._march()
+        else:
+            self.monitor.tell(stage=self.recipe.name)
+            evidence = [self._fit(self.system, self.tol, patience=8 if self.recipe.strategy == "curriculum" else 1)]
+        field = Windows.of(
+            [replace(part.candidate, tangents=(), active=None) for part in evidence], self.problem.scope.time
+        )
+        verdict = judge(self.problem, evidence, self.scales.scale, self.tol, self.monitor.expired)
+        if verdict.status == "failed" and verdict.diagnosis[-1].kind == "under-resolved":
+            verdict = replace(verdict, diagnosis=(*collapse(self.system, field), *verdict.diagnosis))
+        return Outcome(field, verdict)
+
+    def _system(self, problem: Problem) -> System:
+        system = System.of(problem)
+        if self.recipe.periodicity == "soft":
+            system = with_soft_periodicity(system)
+        return with_seams(system, parts.subdomains(problem, self.recipe)) if self.recipe.strategy == "xpinn" else system
+
+    def _ramp(self) -> None:
+        """Every stage but the last, each starting from the one before."""
+        steps = {
+            # A constant that falls, as a viscosity does, gets harder by ratios and not by differences.
+            name: (np.geomspace if 0 < last < first else np.linspace)(first, last, self.recipe.stages)[:-1].tolist()
+            for name, (first, last) in ramps(self.problem, self.recipe).items()
+        }
+        for stage in (dict(zip(steps, row)) for row in zip(*steps.values())):
+            self.monitor.tell(stage=", ".join(f"{name} = {value:.4g}" for name, value in stage.items()))
+            system = self._system(self.problem.with_definitions(stage))
+            sampler = GuidedSampler(system, self.rng)
+            for _ in self._training(system):
+                if sampler.draw(self.trial, 500).norm(self.trial) < _STAGE_MISFIT:
+                    break
+
+    def _march(self) -> list[Evidence]:
+        moving = evolution(self.problem)
+        evidence: list[Evidence] = []
+        assert moving is not None
+        times = np.linspace(moving.start, moving.end, self.recipe.windows + 1).tolist()
+        for start, end in itertools.pairwise(times):
+            self.monitor.tell(stage=f"{self.problem.coordinates[moving.axis]} from {start:.4g} to {end:.4g}")
+            box = self.problem.box.between(moving.axis, *sorted((start, end)))
+            system, legacy, self.trial = self.system.within(box), None, replace(self.trial, box=box)
+            if evidence:
+                system, legacy = Legacy.after(evidence[-1], system, moving)
+            evidence.append(self._fit(system, self.tol / len(times) ** 0.75, legacy=legacy))
+        return evidence
+
+    def _training(self, system: System, patience: int = 1) -> Iterator[None]:
+        """Train through every phase, pausing now and then for the caller to look."""
+        recipe, newton = self.recipe, self.recipe.optimizer == "gauss-newton"
+        interior = (
+            (5 if recipe.weighting == "self-adaptive" else 2) * self.trial.size // len(system.blocks[0].names)
+            if newton
+            else 2500
+        )
+        points = {"interior": interior} | recipe.points
+        counts = {
+            "equation": points["interior"],
+            "boundary": 400,
+            "initial": 200,
+            "interface": 600,
+            "data": 10**9,
+        } | points
+        factors = {"boundary": 1.0, "initial": 1.0, "data": 1.0, "interface": 5.0} | recipe.weights
+        factors["equation"] = recipe.weights.get("residual", 1.0)
+        adapters = parts.adapters(self.problem, recipe, self.rng)
+        feed = AdaptedFeed(system, self.trial, counts, factors, recipe.scaled, adapters, self.rng)
+        if newton:
+            feed.every = 1
+        for place, (optimiser, steps) in enumerate(self.phases):
+            optimiser.restart()
+            if place:  # L-BFGS needs a loss that holds still
+                feed.adapters, feed.every = [], 100
+            stride = 4 if newton else 500
+            for taken in range(0, steps * patience, stride):
+                if self.monitor.expired:
+                    return
+                self.trial = train(self.trial, optimiser, feed, min(stride, steps * patience - taken), self.monitor)
+                yield
+
+    def _fit(self, system: System, tol: float, patience: int = 1, legacy: Legacy | None = None) -> Evidence:
+        """Train until the estimate meets `tol` or the steps run out. Examining costs, so the residual says when."""
+        sampler, threshold, examined = GuidedSampler(system, self.rng), 2 * tol, None
+        for _ in self._training(system, patience):
+            misfit = sampler.draw(self.trial, 500).norm(self.trial)
+            if misfit < threshold:
+                evidence, examined = self._examine(sampler, legacy), self.trial
+                allowed = tol * yardstick(evidence.mean, evidence.deviation, evidence.error, self.scales.scale)
+                excess = float(np.max(evidence.added / allowed)) if evidence.trusted else 5.0
+                if excess <= 1:
+                    break
+                threshold = misfit / np.clip(1.2 * excess, 1.5, 10)
+        return evidence if examined is self.trial else self._examine(sampler, legacy)
+
+    def _examine(self, sampler: GuidedSampler, legacy: Legacy | None) -> Evidence:
+        trial = self.trial
+        if trial.size > 2500:  # a part of a large network's tangent space is rich enough, and fits in memory
+            trial = replace(trial, active=np.sort(self.rng.choice(trial.size, 2500, replace=False)))
+        elif trial.size < 1000:  # a small one's has been used up by training, so a sibling's joins it
+            trial = trial.enriched(self.rng)
+        return examine(trial, sampler, legacy)[0]

@@ -1,0 +1,128 @@
+"""From the names in a recipe to networks, optimisers and adapters, with defaults that suit the optimiser."""
+
+from typing import Any
+
+from colloca.arrays import Rng
+from colloca.discretise.system import System
+from colloca.errors import InputError
+from colloca.networks.base import Network
+from colloca.networks.mlp import MLP
+from colloca.problem.evolution import evolution, order_in
+from colloca.problem.problem import Problem
+from colloca.strategies.recipe import Recipe
+from colloca.strategies.starts import network_for
+from colloca.training.adapters import Adapter
+from colloca.training.gauss_newton import GaussNewton
+from colloca.training.samplers import R3, ResidualBased, Uniform
+from colloca.training.weightings import Causal, SelfAdaptive
+
+_DENSE_LIMIT = 6000  # weights; beyond this, Gauss–Newton's matrices take gigabytes
+_STEPS = {"gauss-newton": 1500, "adam": 30_000, "lbfgs": 30_000}
+
+
+def subdomains(problem: Problem, recipe: Recipe) -> tuple[int, ...]:
+    """By default slabs of time or, when steady, halves of each axis."""
+    wraps, time = set().union(*problem.periodic) if recipe.periodicity == "exact" else set(), problem.scope.time
+    if cut := [
+        name for axis, name in enumerate(problem.coordinates) if axis in wraps and recipe.subdomains.get(name, 1) > 1
+    ]:
+        raise InputError(f'[method]: {cut[0]} is periodic, so it cannot be cut. Add periodicity = "soft".')
+    if recipe.subdomains:
+        return tuple(recipe.subdomains.get(name, 1) for name in problem.coordinates)
+    axes = [axis for axis in range(len(problem.coordinates)) if axis not in wraps]
+    each = {time: 12} if time in axes else dict.fromkeys(axes, {1: 6, 2: 3}.get(len(axes), 2))
+    return tuple(each.get(axis, 1) for axis in range(len(problem.coordinates)))
+
+
+def network(problem: Problem, recipe: Recipe) -> Network:
+    newton, dimension, time = recipe.optimizer == "gauss-newton", len(problem.coordinates), problem.scope.time
+    residuals = [residual for equation in problem.equations for residual in equation.residuals]
+
+    # The remedies for collapse work by changing a wave's frequency or reach as they go. On a linear problem one layer
+    # of sines follows that in a fraction of the steps that a deep tanh network needs.
+    suited = newton and System.of(problem).linear and recipe.name in ("causal", "r3", "curriculum", "xpinn", "fbpinn")
+    activation = recipe.activation or ("sin" if suited else "tanh")
+    waves = activation == "sin" and (recipe.depth or 1) == 1
+
+    def widths(width: int, depth: int, first_order: int = 32) -> tuple[int, ...]:
+        return (recipe.width or (width if newton else first_order),) * (recipe.depth or depth)
+
+    def make(periodic: tuple[bool, ...], outputs: int) -> Network:
+        # All but the first need JAX, which takes a while to import.
+        if callable(recipe.network):
+            return recipe.network(periodic, outputs)
+        if recipe.strategy in ("xpinn", "fbpinn"):
+            from colloca.networks.decomposed import Decomposed
+
+            sizes, counts = widths(20, 1) if waves else widths(9, 2, 16), subdomains(problem, recipe)
+            return Decomposed(periodic, outputs, sizes, counts, recipe.strategy == "fbpinn", activation)
+        if recipe.network == "msffn":
+            from colloca.networks.fourier import Fourier
+
+            return Fourier(periodic, outputs, widths(20, 2), recipe.scales, recipe.time_scales, time)
+        if recipe.network == "cnn":
+            from colloca.networks.convolutional import Convolutional
+
+            degree = max(order_in(axis, residuals) for axis in range(dimension)) + 3
+            channels = widths(4, 2, 8)
+            # Time needs few cells: it can be cut into windows.
+            space = dimension - (time is not None and dimension > 1)
+            cells = {1: 24, 2: 15 if time is None else 8, 3: 6}[space]
+            grid = tuple(8 if axis == time and space < dimension else cells for axis in range(dimension))
+            return Convolutional(periodic, outputs, grid, channels, degree)
+        if recipe.network == "rnn":
+            from colloca.networks.recurrent import Recurrent
+
+            assert time is not None
+            return Recurrent(
+                periodic, outputs, widths(12, 3), 6 if newton else 16, 24, order_in(time, residuals) + 4, time
+            )
+        if recipe.network == "transformer":
+            from colloca.networks.transformer import Transformer
+
+            return Transformer(periodic, outputs, widths(8, 1, 16)[0] // 2 * 2, recipe.depth or 2, time)
+        if waves:
+            stretch = tuple(3.0 if axis == time else 0.3 if periodic[axis] else 1.0 for axis in range(dimension))
+            return MLP(periodic, outputs, widths(80, 1, 80), "sin", 10.0, stretch)
+        small = recipe.strategy == "marching" or recipe.name == "auto"
+        return MLP(periodic, outputs, widths(14 if small else 20, 3), activation, 2.0)
+
+    built = network_for(problem, make, exact=recipe.periodicity == "exact")
+    if newton and built.size > _DENSE_LIMIT:
+        raise InputError(
+            f"[method]: this network has {built.size} weights, and gauss-newton takes up to {_DENSE_LIMIT}. "
+            "Make it smaller, or use adam."
+        )
+    return built
+
+
+def phases(recipe: Recipe, shares: int) -> list[tuple[Any, int]]:
+    """Each optimiser in turn, with its steps for one of `shares` stages or windows."""
+    found: list[tuple[Any, int]] = []
+    names = recipe.optimizer.split("+")
+    for name in names:
+        steps = max(1, (recipe.steps or _STEPS[name] // len(names) * (3 if shares > 1 else 1)) // shares)
+        if name == "gauss-newton":
+            found.append((GaussNewton(), steps))
+        else:
+            from colloca.training.first_order import adam, lbfgs
+
+            found.append((adam(recipe.learning_rate, steps) if name == "adam" else lbfgs(), steps))
+    return found
+
+
+def adapters(problem: Problem, recipe: Recipe, rng: Rng) -> list[Adapter]:
+    """The sampler, then the weighting. Gauss–Newton takes few steps, so its rates are far higher than Adam's."""
+    newton = recipe.optimizer == "gauss-newton"
+    # On fixed points Gauss–Newton drives the loss to nothing while the function swings between them.
+    sampler = recipe.sampler or ("uniform" if newton and recipe.weighting != "self-adaptive" else "fixed")
+    makers = {
+        "uniform": Uniform,
+        "rad": lambda: ResidualBased(rng),
+        "r3": lambda: R3(evolution(problem) is not None, *((0.2, 3e3) if newton else (1e-3, 20.0))),
+        # Gauss–Newton wrecks whatever has no weight at all, so for it a weight at most halves from slice to slice.
+        "causal": lambda: Causal(10, 0.7) if newton else Causal(500),
+        "self-adaptive": lambda: SelfAdaptive(0.05 if newton else 5e-3, rng),
+    }
+    parts = [part for part in (sampler, recipe.weighting) if part not in ("fixed", "none")]
+    return [part() if callable(part) else makers[part]() for part in parts]
