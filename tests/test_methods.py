@@ -32,8 +32,8 @@ def heat_error(solution):
         dict(method="causal", width=8),
         dict(method="self-adaptive", width=8),
         dict(method="r3", width=8),
-        dict(method="xpinn", subdomains={"t": 2, "x": 2}, width=6),
-        dict(method="fbpinn", subdomains={"t": 2, "x": 2}, width=6),
+        dict(method="xpinn", subdomains={"t": 2, "x": 2}),
+        dict(method="fbpinn", subdomains={"t": 2, "x": 2}),
         dict(method="msffn", width=8, scales=[1], time_scales=[1, 2]),
         dict(method="curriculum", curriculum={"k": [1, 0.1]}, stages=3, width=8),
         dict(method="marching", windows=3, width=8),
@@ -45,7 +45,7 @@ def heat_error(solution):
     ids=lambda settings: next(iter(settings.values())),
 )
 def test_each_method_solves_is_judged_honestly_and_is_saved(settings, tmp_path):
-    solution = colloca.solve(heat(), tol=5e-3, **settings)
+    solution = colloca.solve(heat(), tol=5e-3, time=120, **settings)
     error = heat_error(solution)
     assert error / 3 <= solution.error_estimate <= 5e-3
     if "network" not in settings:
@@ -83,7 +83,8 @@ def test_self_adaptive_weights_climb_and_leave_the_boundary_alone():
     adapter = SelfAdaptive(0.01, np.random.default_rng(0))
     terms = [term(lambda t: 1.0 * (t > 0.5)), term(np.ones_like, "boundary")]
     first, second = adapter.adapt(terms), adapter.adapt(terms)
-    assert second[0].weights - first[0].weights == pytest.approx(0.01 * (terms[0].points[:, 0] > 0.5), abs=2e-3)
+    assert np.median((second[0].weights - first[0].weights)[160:]) == pytest.approx(0.01, rel=1e-3)
+    assert (second[0].weights[:160] == first[0].weights[:160]).all()
     assert second[1].weights == 1
 
 
@@ -104,7 +105,14 @@ def test_couplings_match_values_slopes_and_residuals():
 
 
 def test_the_classic_loss_and_one_compilation_for_all_constants():
-    network, rng, optimiser = MLP((False, False), 1, (4,)), np.random.default_rng(0), adam(1e-3, 10)
+    traces = []
+
+    class Counted(MLP):
+        def jets(self, weights, points, plan):
+            traces.extend([] if isinstance(weights, np.ndarray) else [plan])
+            return super().jets(weights, points, plan)
+
+    network, rng, optimiser = Counted((False, False), 1, (4,)), np.random.default_rng(0), adam(1e-3, 10)
     for k in 0.1, 0.3:
         problem = heat(
             define={"k": k}, conditions=["u = 3 at t = 0", "u = 2*x on boundary"], equations=[f"u_t = k*u_xx + {k}"]
@@ -115,7 +123,7 @@ def test_the_classic_loss_and_one_compilation_for_all_constants():
         residual = optimiser.advance(trial, batch, 1)[1]
         assert np.sum(residual**2) == pytest.approx(5 * k**2 + 7 * 2 + 11 * 9)
         assert batch.losses(residual) == pytest.approx(dict(equation=k**2, boundary=2, initial=9))
-    assert [compiled._cache_size() for compiled in optimiser._compiled.values()] == [1]
+    assert len(traces) == 4  # the equations, the start and two faces, each traced once
 
 
 def test_known_values_pin_a_free_constant(tmp_path):

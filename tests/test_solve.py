@@ -179,3 +179,74 @@ def test_a_jump_in_the_source():
 def test_a_suddenly_heated_end():
     problem = heat(conditions=["u = 20 at t = 0", "u = 120 at x = 0", "u = 20 at x = 1"], define={"k": 0.005})
     assert_solves(problem, {"u": lambda t, x: 20 + 100 * erfc(x / np.sqrt(0.02 * t))}, 1e-4)
+
+
+def test_a_complex_soliton():
+    problem = Problem(
+        unknowns="h",
+        complex="h",
+        equations="I*h_t + h_xx/2 + abs(h)^2*h = 0",
+        conditions=["h = g at t = 0", "h = g on boundary"],
+        domain={"t": (0, 1), "x": (-2, 2)},
+        define={"g": "sech(x)*exp(I*t/2)"},
+    )
+    solution = assert_solves(problem, {"im(h)": lambda t, x: np.sin(t / 2) / np.cosh(x)}, 1e-5)
+    assert solution(t=1, x=0) == pytest.approx(np.exp(0.5j), abs=1e-5)
+
+
+@pytest.mark.parametrize(("guess", "mode"), [(11, 1), (30, 2), (75, 3), (700, 8)])
+def test_the_eigenvalue_nearest_the_guess(guess, mode):
+    problem = Problem(
+        unknowns="psi",
+        equations="-psi_xx = E*psi",
+        conditions=["psi = 0 on boundary", "integral(psi^2, x) = 1"],
+        domain={"x": (0, 1)},
+        infer={"E": {"guess": guess}},
+    )
+    solution = colloca.solve(problem, tol=1e-6)
+    assert solution.report["inferred"]["E"]["value"] == pytest.approx((mode * np.pi) ** 2, rel=1e-6)
+    assert abs(solution(x=0.5 / mode)) == pytest.approx(np.sqrt(2), rel=1e-5)
+
+
+def test_a_guess_picks_the_branch():
+    problem = Problem(
+        unknowns="u",
+        equations="u_xx + 3*exp(u) = 0",
+        conditions="u = 0 on boundary",
+        domain={"x": (0, 1)},
+        guess={"u": "2.2*sin(pi*x)"},
+    )
+    root = brentq(lambda value: value - np.sqrt(6) * np.cosh(value / 4), 5, 10)
+    assert_solves(problem, {"u": lambda x: -2 * np.log(np.cosh((x - 0.5) * root / 2) / np.cosh(root / 4))}, 1e-6)
+
+
+def test_a_global_condition_fixes_the_constant():
+    problem = Problem(
+        unknowns="u",
+        equations="laplace(u) = -pi^2*cos(pi*x)",
+        conditions=["dn(u) = 0 on boundary", "integral(u) = 6"],
+        domain={"x": (0, 1), "y": (0, 2)},
+    )
+    assert_solves(problem, {"u": lambda x, y: 3 + np.cos(np.pi * x)}, 1e-6)
+
+
+def test_a_sphere_in_a_well_stirred_bath():
+    problem = Problem(
+        unknowns={"c": ["t", "r"], "C": ["t"]},
+        coordinates="spherical",
+        equations=["c_t = laplace(c)", "C_t = -C*integral(c)/(4*pi*(sin(1) - cos(1))*value(c, r = 0))"],
+        conditions=["c = sin(r)/r at t = 0", "C = sin(1) at t = 0", "c = C on boundary"],
+        domain={"t": (0, 1), "r": (0, 1)},
+    )
+    assert_solves(problem, {"c": lambda t, r: np.exp(-t) * np.sin(r) / r}, 1e-4)
+
+
+def test_polar_coordinates_through_the_centre():
+    problem = Problem(
+        unknowns="u",
+        coordinates="polar",
+        equations="laplace(u) = 4",
+        conditions=["u = 1 + cos(theta) + sin(3*theta) on boundary", "periodic in theta"],
+        domain={"r": (0, 1), "theta": (0, "2*pi")},
+    )
+    assert_solves(problem, {"u": lambda r, theta: r**2 + r * np.cos(theta) + r**3 * np.sin(3 * theta)}, 1e-5)

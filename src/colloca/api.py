@@ -12,6 +12,7 @@ import numpy as np
 
 from colloca.errors import InputError, located
 from colloca.linalg.machine import tuned
+from colloca.networks.trial import values
 from colloca.problem.checks import check
 from colloca.problem.problem import Problem
 from colloca.results import storage
@@ -67,7 +68,11 @@ def solve(
         "tolerance": float(tol),
         "seconds": monitor.seconds,
         "diagnosis": [dataclasses.asdict(each) for each in verdict.diagnosis],
-        "inferred": {},
+        "inferred": {
+            name: {"value": float(value), "stderr": None}
+            for name, value in zip(problem.unknowns, values(outcome.field, problem.box.centre[None])[0])
+            if name not in problem.varying
+        },
         "title": problem.title,
         "method": recipe.label,
         "seed": int(seed),

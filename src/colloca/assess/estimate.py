@@ -16,7 +16,7 @@ from colloca.training.tangent import Fit, chord, enrich
 SAFETY = 1.3
 # Well-posed problems stay orders of magnitude below this stability constant, and free modes go far above it.
 FREE = 1e6
-_POINTS, _MODES = 4000, 12
+_POINTS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,16 +131,9 @@ def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Array, Array]:
     if fit.loosest is None:
         return 0.0, np.zeros(trial.size), np.full(unknowns, np.inf)
     points = sampler.system.blocks[0].patch.sample(300, sampler.rng)
-    cotangents = np.broadcast_to(np.diag(1 / trial.scale)[:, None, None], (unknowns, 1, len(points), unknowns))
-    rows: Array = np.empty((unknowns, len(points), trial.size))
-    trial.pull_back(points, ((0,) * points.shape[1],), cotangents, rows)
-    rows = rows.reshape(-1, trial.size)
-    modes = fit.loosest.weakest(rows, sampler.rng.standard_normal((len(rows), _MODES)))
-    # Their residuals are measured on held-out points, as a mode that merely slips between the fitted ones is not free.
-    residuals = np.nan_to_num(fit.held_out.linearise(trial)[1] @ modes)
-    _, gains, rotation = np.linalg.svd(residuals, full_matrices=False)
-    modes = modes @ rotation.T / np.maximum(gains, 1e-15 * gains[0] + 1e-300)
-    mode = modes @ np.linalg.svd(rows @ modes, full_matrices=False)[2][0]
+    rows = trial.value_rows(points, trial.scale)
+    # The residual is measured on held-out points, as a mode that merely slips between the fitted ones is not free.
+    mode = fit.loosest.weakest(rows, fit.held_out.linearise(trial)[1], sampler.rng)
     change = rms((rows @ mode).reshape(unknowns, -1), axis=1)
     return float(change.max()), mode / change.max(), change * trial.scale
 
@@ -151,5 +144,5 @@ def yardstick(mean: Array, deviation: Array, error: Array, natural: Array) -> Ar
     A field counts as constant only when its variation is both negligible and lost in the error, so that a small
     real variation on a large offset is not flattered.
     """
-    constant = (deviation < 1e-7 * natural) & (deviation < error + 1e-14 * np.maximum(natural, np.abs(mean)))
+    constant = (deviation < 1e-7 * natural) & (deviation < error + 1e-12 * np.maximum(natural, np.abs(mean)))
     return np.where(constant, np.where(np.abs(mean) > 1e-6 * natural, np.abs(mean), natural), deviation)

@@ -125,7 +125,7 @@ def evaluate(
 
     with _plain_errors():
         solution = Solution(*storage.load(run))
-        names, expressions = solution.problem.coordinates, expr or solution.problem.unknowns
+        names, expressions = solution.problem.coordinates, expr or solution.problem.varying
         table = np.stack(list(read_columns(points, names).values()), axis=1)
         rows = np.hstack([table, solution.evaluate(expressions, table).T])
         if solution.status != "converged":

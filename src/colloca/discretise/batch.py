@@ -10,6 +10,8 @@ from colloca.discretise.formula import Site
 from colloca.discretise.system import Block
 from colloca.networks.trial import Field, Trial
 
+_CHUNK = 4096  # nodes of an integral at a time
+
 
 @dataclass(frozen=True, eq=False)
 class Group:
@@ -60,11 +62,19 @@ class Batch:
         for group, part, rows in zip(self.groups, self.split(residual), self.split(jacobian)):
             values, probes = group.block.formula.linearise(trial, group.site)
             part[:] = group.weights * values
-            for place, (points, plan, _, cotangents) in enumerate(probes):
-                term = np.empty_like(rows) if place else rows
-                trial.pull_back(points, plan, cotangents * group.weights[:, None, :, None], term)
-                if place:
-                    rows += term
+            if not probes or probes[0].mixing:
+                rows[:] = 0
+            for points, plan, _, cotangents, mixing in probes:
+                if mixing is None:
+                    trial.pull_back(points, plan, cotangents * group.weights[:, None, :, None], rows)
+                    continue
+                for start in range(0, len(points), _CHUNK):
+                    chunk = slice(start, start + _CHUNK)
+                    inner = np.empty((1, len(points[chunk]), trial.size))
+                    trial.pull_back(points[chunk], plan, cotangents[:, :, chunk], inner)
+                    for row, weights, mix in zip(rows, group.weights, mixing):
+                        touched = np.unique(mix[:, chunk].indices)
+                        row[touched] += weights[touched, None] * (mix[:, chunk].tocsr()[touched] @ inner[0])
         return residual, jacobian
 
     def for_blocks(self, blocks: tuple[Block, ...]) -> "Batch":

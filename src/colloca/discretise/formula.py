@@ -13,12 +13,16 @@ import numpy as np
 import sympy as sp
 
 from colloca.arrays import Array
+from colloca.discretise.quadrature import rule
+from colloca.geometry.box import Box
 from colloca.language.calculus import partial
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Expr, Held, Jet, Positive, find, walk
+from colloca.language.nodes import Expr, Held, Integrated, Jet, Positive, find, walk
 from colloca.networks.taylor import Plan, plan_for
 from colloca.networks.trial import Field
 from colloca.problem.regions import Patch
+
+_NODES = 40_000  # for all the points of one integral together
 
 
 class Site(NamedTuple):
@@ -26,7 +30,8 @@ class Site(NamedTuple):
 
     points: Array
     given: tuple[Array, ...]
-    held: tuple["Site", ...]
+    # For each held value or integral: its own site, the weights of a point's nodes there, and each point's group.
+    held: tuple[tuple["Site", Array, Array], ...]
 
 
 class Probe(NamedTuple):
@@ -36,16 +41,21 @@ class Probe(NamedTuple):
     plan: Plan
     jets: Array
     cotangents: Array  # (expressions, derivatives, points, unknowns)
+    # For probes at other points than the formula's own, whose cotangents are of one inner expression: for each of the
+    # formula's expressions, the sparse matrix that sums them into its rows.
+    mixing: list[Array] | None = None
 
 
 class Formula:
-    def __init__(self, expressions: Sequence[Expr], dimension: int, unknowns: int) -> None:
-        self.expressions, self.unknowns = tuple(expressions), unknowns
+    def __init__(self, expressions: Sequence[Expr], box: Box, unknowns: int) -> None:
+        """`box` is the whole domain, over which integrals run."""
+        self.expressions, self.box, self.unknowns = tuple(map(sp.S, expressions)), box, unknowns
+        expressions, self.rng = self.expressions, np.random.default_rng(0)
         nodes = list(walk(*expressions, stop=Held))
         self.jets: list[Jet] = [node for node in nodes if isinstance(node, Jet)]
-        self.plan = plan_for([jet.orders for jet in self.jets], dimension)
+        self.plan = plan_for([jet.orders for jet in self.jets], len(box.low))
         self.slots = [(self.plan.index(jet.orders), jet.unknown) for jet in self.jets]
-        self.held = {node: Formula(node.args[:1], dimension, unknowns) for node in nodes if isinstance(node, Held)}
+        self.held = {node: Formula(node.args[:1], box, unknowns) for node in nodes if isinstance(node, Held)}
         self.partials = [[partial(expression, leaf) for expression in expressions] for leaf in (*self.jets, *self.held)]
         slopes = [slope for row in self.partials for slope in row]
         self.linear: bool = not find((Jet, Held), *slopes) and all(inner.linear for inner in self.held.values())
@@ -63,17 +73,26 @@ class Formula:
         known = patch.leaves(points)
         held = []
         for node, inner in self.held.items():
-            moved = points.copy()
-            moved[:, int(node.args[1])] = float(node.args[2])
-            held.append(inner.site(moved, patch))
+            axis, moved = int(node.args[1]), points.copy()
+            if isinstance(node, Integrated):
+                # Points that differ only in coordinates that are integrated away share their integral.
+                away = _integrated_axes(node)
+                moved[:, away] = 0
+                moved, groups = np.unique(moved, axis=0, return_inverse=True)
+                nodes, weights = rule(*self.box.ends(axis), (_NODES / max(len(moved), 1)) ** (1 / len(away)), self.rng)
+            else:
+                nodes, weights, groups = np.array([float(node.args[2])]), np.ones(1), np.arange(len(points))
+            moved = np.repeat(moved, len(nodes), axis=0)
+            moved[:, axis] = np.resize(nodes, len(moved))
+            held.append((inner.site(moved, patch), weights, groups))
         return Site(points, tuple(evaluate(node, known) for node in self.given), tuple(held))
 
     def _known(self, field: Field, site: Site, xp: ModuleType) -> tuple[dict[Expr, Array], Array]:
         known = dict(zip(self.given, site.given))
         jets: Array = field.jets(site.points, self.plan) if self.jets else None
         known.update((jet, jets[row, :, unknown]) for jet, (row, unknown) in zip(self.jets, self.slots))
-        for (node, inner), held in zip(self.held.items(), site.held):
-            known[node] = inner.values(field, held, xp)[0]
+        for (node, inner), (held, weights, groups) in zip(self.held.items(), site.held):
+            known[node] = (inner.values(field, held, xp).reshape(-1, len(weights)) @ weights)[groups]
         return known, jets
 
     def values(self, field: Field, site: Site, xp: ModuleType = np) -> Array:
@@ -88,10 +107,18 @@ class Formula:
         for (row, unknown), slope in zip(self.slots, slopes):
             cotangents[:, row, :, unknown] = slope
         probes = [Probe(site.points, self.plan, jets, cotangents)] if self.jets else []
-        for inner, held, slope in zip(self.held.values(), site.held, slopes[len(self.jets) :]):
+        for inner, (held, weights, groups), slope in zip(self.held.values(), site.held, slopes[len(self.jets) :]):
+            from scipy import sparse
+
+            sums = sparse.kron(sparse.eye(len(held.points) // len(weights)), weights[None], "csr")[groups]
             for probe in inner.linearise(field, held)[1]:
-                probes.append(probe._replace(cotangents=probe.cotangents * slope[:, None, :, None]))
+                onward = sums @ probe.mixing[0] if probe.mixing else sums
+                probes.append(probe._replace(mixing=[(sparse.diags(row) @ onward).tocsc() for row in slope]))
         return _stacked(self.expressions, known, count, np), probes
+
+
+def _integrated_axes(node: Expr) -> list[int]:
+    return [int(node.args[1]), *_integrated_axes(node.args[0])] if isinstance(node, Integrated) else []
 
 
 def _stacked(expressions: Sequence[Expr], known: dict[Expr, Array], count: int, xp: ModuleType) -> Array:

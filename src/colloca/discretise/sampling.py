@@ -63,7 +63,8 @@ def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]
         possible = trial.factors(probe.plan) * trial.network.steepness(trial.unit(probe.points), probe.plan)
         jets = np.maximum(np.abs(probe.jets), possible)
         jets[0] = trial.scale
-        sizes += (np.abs(probe.cotangents) * jets).sum(axis=(1, 3))
+        terms = (np.abs(probe.cotangents) * jets).sum(axis=(1, 3))
+        sizes += [abs(mix) @ terms[0] for mix in probe.mixing] if probe.mixing else terms
     # Terms that all vanish somewhere, as in a degenerate equation, must not give a residual there unbounded weight.
     floor = 1e-3 * _quantile(sizes, 0.75)
     return residuals, np.maximum(sizes, np.where(floor > 0, floor, 1.0))

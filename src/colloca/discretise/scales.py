@@ -8,6 +8,7 @@ from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Site
 from colloca.discretise.landmarks import landmarks
 from colloca.discretise.system import Block, System
+from colloca.language.nodes import Jet, find
 from colloca.networks.taylor import Plan
 
 
@@ -52,7 +53,7 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
         values, linear = block.formula.linearise(_Rough(np.zeros(count), np.zeros(count), half), site)
         for row, expression in enumerate(block.formula.expressions):
             jets = [jet for jet in block.formula.jets if expression.has(jet)]
-            if len(jets) == 1 and not any(jets[0].orders):
+            if len(jets) == 1 and not any(jets[0].orders) and not block.formula.held:
                 data = -values[row] / linear[0].cotangents[row, 0, :, jets[0].unknown]
                 prescribed[jets[0].unknown].append(mean(block, data))
     offset = np.array(
@@ -84,7 +85,7 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
         for unknown in np.flatnonzero(known == 0).tolist():
             driven: list[Array] = [
                 balance(block, site, unknown, known)
-                if any(jet.unknown == unknown for jet in block.formula.jets)
+                if any(jet.unknown == unknown for jet in find(Jet, *block.formula.expressions))
                 else []
                 for block, site in zip(system.blocks, sites)
             ]

@@ -54,7 +54,7 @@ def _breaks(system: System, blocks: list[Block], axis: int, rng: Rng) -> list[fl
     """Where the blocks' data or places change abruptly along an axis, in [-1, 1]. One found twice counts once."""
     found = []
     for block in blocks:
-        both = Formula([*block.formula.expressions, block.patch.test], len(system.box.low), block.formula.unknowns)
+        both = Formula([*block.formula.expressions, block.patch.test], system.box, block.formula.unknowns)
         found += breaks(both, block.patch, axis, rng)
     units = {round(float(2 * (place - system.box.centre[axis]) / system.box.width[axis]), 13) for place in found}
     return sorted(unit for unit in units if abs(unit) < 1)
@@ -128,7 +128,7 @@ def _onset(moving: Evolution, axis: int, place: float, periodic: bool, diffusivi
 def _diffusivity(system: System, moving: Evolution, rough: Trial, axis: int, points: Array) -> float | None:
     """Minus the ratio of the coefficients of u_xx and u_t, where the equations are of first order in time."""
     equations, steps = system.blocks[0], np.eye(points.shape[1], dtype=int)
-    _, plan, _, slopes = equations.formula.linearise(rough, equations.formula.site(points, equations.patch))[1][0]
+    _, plan, _, slopes, _ = equations.formula.linearise(rough, equations.formula.site(points, equations.patch))[1][0]
     rate, spread = tuple(steps[moving.axis]), tuple(2 * steps[axis])
     if rate not in plan or spread not in plan or tuple(2 * steps[moving.axis]) in plan:
         return None

@@ -56,15 +56,24 @@ class System:
 
     def continuing(self, earlier: Field, face: Box, state: Sequence[Jet]) -> "System":
         """The system whose initial conditions are that the jets `state` equal those of `earlier` on `face`."""
-        axes = range(len(face.low))
+        start = self._agreeing("initial", "the previous window", earlier, face, state)
+        return replace(self, blocks=(*(block for block in self.blocks if block.kind != "initial"), start))
+
+    def fitting(self, field: Field) -> "System":
+        """The system whose solution is `field`."""
+        return replace(
+            self, blocks=(self._agreeing("equation", "the guess", field, self.box, self.problem.scope.values()),)
+        )
+
+    def _agreeing(self, kind: str, name: str, field: Field, box: Box, jets: Sequence[Jet]) -> Block:
+        axes = range(len(box.low))
 
         def values_of(jet: Jet) -> Callable[..., Array]:
             plan = plan_for([jet.orders], len(axes))
-            return lambda _, *columns: earlier.jets(np.stack(columns, axis=1), plan)[-1, :, jet.unknown]
+            return lambda _, *columns: field.jets(np.stack(columns, axis=1), plan)[-1, :, jet.unknown]
 
-        gaps = [jet - supplied("earlier", values_of(jet), ())(*map(Coordinate.of, axes)) for jet in state]
-        start = Block("initial", ("the previous window",) * len(gaps), formula_in(self.problem, gaps), Patch(face))
-        return replace(self, blocks=(*(block for block in self.blocks if block.kind != "initial"), start))
+        gaps = [jet - supplied("given", values_of(jet), ())(*map(Coordinate.of, axes)) for jet in jets]
+        return Block(kind, (name,) * len(gaps), formula_in(self.problem, gaps), Patch(box))
 
     def counts(self, rows: int) -> list[int]:
         """Points for each block, when the equations have `rows` residuals."""
@@ -75,4 +84,4 @@ class System:
 
 
 def formula_in(problem: Problem, expressions: Sequence[Expr]) -> Formula:
-    return Formula(expressions, len(problem.coordinates), len(problem.unknowns))
+    return Formula(expressions, problem.box, len(problem.unknowns))

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Positive, Where, find
+from colloca.language.nodes import Coordinate, Expr, Held, Jet, Positive, Where, find
 
 MAX_ORDER = 8
 
@@ -66,7 +65,7 @@ def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
             return Jet.of(node.unknown, tuple(order + (place == axis) for place, order in enumerate(node.orders)))
         if isinstance(node, Held):
             inner = 0 if node.args[1] == axis else diff(node.args[0], axis)
-            return 0 if inner == 0 else Held(inner, *node.args[1:])
+            return 0 if inner == 0 else type(node)(inner, *node.args[1:])
         return int(node == Coordinate.of(axis))
 
     return _derive(expression, of_leaf)
@@ -94,29 +93,3 @@ def dot(left: Value, right: Value) -> Value:
     if isinstance(left[0], tuple):
         return tuple(dot(row, right) for row in left)
     return componentwise(sp.Add, *componentwise(sp.Mul, left, right))
-
-
-@dataclass(frozen=True)
-class Space:
-    """Cartesian vector calculus over the space coordinates `axes`."""
-
-    axes: tuple[int, ...]
-
-    def normal(self) -> Value:
-        return tuple(Normal.of(axis) for axis in self.axes)
-
-    def grad(self, value: Value) -> Value:
-        return componentwise(lambda part: tuple(diff(part, axis) for axis in self.axes), value)
-
-    def div(self, value: Value) -> Value:
-        if isinstance(value, tuple) and all(isinstance(row, tuple) for row in value):
-            return tuple(self.div(row) for row in value)
-        if not isinstance(value, tuple) or len(components(value)) != len(self.axes):
-            raise InputError(f"div needs a vector with {len(self.axes)} components, one for each space coordinate.")
-        return sp.Add(*map(diff, components(value), self.axes))
-
-    def laplace(self, value: Value) -> Value:
-        return self.div(self.grad(value))
-
-    def dn(self, value: Value) -> Value:
-        return dot(self.grad(value), self.normal())

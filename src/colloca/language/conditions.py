@@ -14,7 +14,7 @@ from colloca.language.nodes import Expr, Held, Jet, find
 @dataclass(frozen=True)
 class Placed:
     residuals: tuple[Expr, ...]
-    place: str  # "at", "boundary" or "elsewhere"
+    place: str  # "at", "boundary", "elsewhere" or "global"
     fixed: dict[int, float]
     test: Expr  # 1 on the part that `where` keeps
 
@@ -34,13 +34,18 @@ def read_condition(reader: Reader, text: str) -> Placed | Periodic:
         for name in names:
             if name not in known:
                 raise InputError(f"'{name}' is not an unknown. {suggest(name, known)}")
-        return Periodic(tuple(map(known.index, names)), tuple(map(reader.axis, parts[1].children)))
+        return Periodic(
+            tuple(index for index, owner in enumerate(reader.scope.owners) if owner in names),
+            tuple(map(reader.axis, parts[1].children)),
+        )
     equation, place, narrowing = parts
     residuals = tuple(reader.residuals(equation, text))
     test = sp.S.One if narrowing is None else reader.test(narrowing, text)
     if find((Jet, Held), test):
         raise InputError("a place cannot depend on an unknown. Use only coordinates after 'where'.")
     if place is None:
+        if len(set().union(*map(reader.scope.free_axes, residuals))) < len(reader.scope.coordinates):
+            return Placed(residuals, "global", {}, test)
         raise InputError("the condition has no place. Add one, such as 'at x = 0' or 'on boundary'.")
     if place.data == "at":
         return Placed(residuals, "at", reader.bindings(place.children, text), test)

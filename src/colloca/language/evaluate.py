@@ -9,7 +9,7 @@ import sympy as sp
 
 from colloca.arrays import Array, product, total
 from colloca.errors import InputError
-from colloca.language.nodes import Expr, Supplied
+from colloca.language.nodes import Expr, Held, Supplied
 
 _RENAMED = {"Magnitude": "abs", "Larger": "maximum", "Where": "where"}
 
@@ -57,8 +57,8 @@ def _special(xp: ModuleType) -> Any:
 
 def constant(expression: Expr) -> float:
     """The value of an expression that must be a finite number."""
-    if isinstance(expression, tuple) or expression.free_symbols:
-        raise InputError("this must be a constant. Use only numbers and definitions of numbers.")
+    if isinstance(expression, tuple) or expression.free_symbols or expression.has(sp.I, Held):
+        raise InputError("this must be a real constant. Use only numbers and definitions of numbers.")
     with np.errstate(all="ignore"):
         value = float(evaluate(expression, {}))
     if not math.isfinite(value):

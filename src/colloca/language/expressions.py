@@ -12,9 +12,10 @@ from lark import Token, Tree
 from colloca.errors import InputError, located, suggest
 from colloca.language import calculus
 from colloca.language.calculus import Value, components, componentwise
+from colloca.language.complex import conjugate, real_parts, split
 from colloca.language.evaluate import constant, number
 from colloca.language.grammar import parse, point_at
-from colloca.language.nodes import Expr, Held, Larger, Magnitude, Positive, Where, sign
+from colloca.language.nodes import Expr, Held, Integrated, Larger, Magnitude, Positive, Where, sign
 from colloca.language.scope import Scope
 
 MAX_NODES = 200_000
@@ -24,15 +25,16 @@ _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
     **{name: (1, getattr(sp, name)) for name in _ELEMENTARY},
     "atan2": (2, lambda y, x: sp.atan2(y, x, evaluate=False)),
     "sqrt": (1, lambda value: value**sp.S.Half),
-    "abs": (1, Magnitude),
+    "abs": (1, lambda value: sp.sqrt(sum(part**2 for part in split(value))) if value.has(sp.I) else Magnitude(value)),
+    "re": (1, lambda value: split(value)[0]),
+    "im": (1, lambda value: split(value)[1]),
+    "conj": (1, conjugate),
     "sign": (1, sign),
 }
 _VECTOR = ("grad", "div", "laplace", "dn")
-_FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value")
+_FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value", "integral")
 _NOT_YET = {
-    **dict.fromkeys(("I", "re", "im", "conj"), "complex unknowns"),
     **dict.fromkeys(("sum", "mean"), "vector coordinates"),
-    "integral": "integrals",
     "delta": "point loads",
     "inside": "shapes",
 }
@@ -59,8 +61,9 @@ class Reader:
         return self.residuals(parse(text, "equation"), text)
 
     def residuals(self, equation: Tree, text: str) -> list[Expr]:
-        """Left minus right, one for each component."""
-        return components(componentwise(operator.sub, *(self.value(side, text) for side in equation.children)))
+        """Left minus right, one for each real component."""
+        gaps = components(componentwise(operator.sub, *(self.value(side, text) for side in equation.children)))
+        return [part for gap in gaps for part in real_parts(gap)]
 
     def definition(self, name: str) -> Value:
         if name in self._open:
@@ -136,6 +139,12 @@ class Reader:
             return symbol
         if name in ("pi", "π"):
             return number(math.pi)
+        if name == "I":
+            if not self.scope.complex:
+                raise InputError(
+                    "'I' is not defined. Add it to [define] or, for the imaginary unit, make an unknown complex."
+                )
+            return sp.I
         if name == "normal":
             return self.scope.space().normal()
         if name in _FUNCTIONS:
@@ -144,11 +153,15 @@ class Reader:
         if unknown in self.scope.unknowns:
             raise InputError(
                 f"'{name}' is not defined. A derivative's subscript lists one-letter coordinates, and the coordinates "
-                f"are {', '.join(self.scope.coordinates)}. For longer names write diff({unknown}, coordinate)."
+                f"of {unknown} are {self._own(unknown)}. For longer names write diff({unknown}, coordinate)."
             )
         if unknown in self.scope.definitions:
             raise InputError(f"'{name}' is not defined. To differentiate a definition write diff({unknown}, x).")
         raise _undefined(name, f"is not defined. Add it to [define]. {suggest(name, [*self.scope.names(), 'pi'])}")
+
+    def _own(self, unknown: str) -> str:
+        axes = self.scope.axes(self.scope.owners.index(unknown))
+        return ", ".join(self.scope.coordinates[axis] for axis in axes) or "none"
 
     def _sum(self, text: str, first: Tree, *rest: Any) -> Value:
         terms = [self._signed(text, sign, term) for sign, term in zip(rest[::2], rest[1::2])]
@@ -225,6 +238,16 @@ class Reader:
             for axis, value in self.bindings(list(trees[1:]), text).items():
                 first = componentwise(Held, first, axis, number(value))
             return first
+        if name == "integral":
+            if any(tree.data == "binding" for tree in trees[1:]):
+                raise InputError(
+                    "integrals over part of a range are not supported. Write integral(e, x), with where() in e."
+                )
+            axes = list(map(self.axis, trees[1:])) or self.scope.space().axes
+            first = first if trees[1:] else componentwise(sp.Mul, first, self.scope.space().volume)
+            for axis in axes:
+                first = componentwise(Integrated, first, axis)
+            return first
         if name == "diff":
             expect(2, 3, "e, x) or diff(e, x, 2")
             order = constant(self.value(trees[2], text)) if len(trees) == 3 else 1
@@ -246,7 +269,13 @@ class Reader:
             return functools.reduce(functools.partial(componentwise, pick), values)
         count, function = _SCALAR[name]
         expect(count, count, "y, x" if count == 2 else "x")
-        return componentwise(function, *values)
+        result = componentwise(function, *values)
+        # SymPy would make sqrt(-1) and log(-1) complex, which hides a slip in real arithmetic.
+        if any(part.has(sp.I) for part in components(result)) and not any(
+            part.has(sp.I) for part in components(tuple(values))
+        ):
+            raise InputError("this is not a finite real number. Check the argument's sign.")
+        return result
 
 
 def _undefined(name: str, otherwise: str) -> InputError:
@@ -257,7 +286,7 @@ def _undefined(name: str, otherwise: str) -> InputError:
 
 def _folded(expression: Expr) -> Expr:
     """Constants become floating-point numbers at once, or SymPy would work them out exactly, however long it took."""
-    if not expression.is_number:
+    if not expression.is_number or expression.has(sp.I, Held):
         return expression
     return number(constant(expression))
 

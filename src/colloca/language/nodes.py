@@ -73,6 +73,10 @@ class Held(sp.Function):
     """Held(e, axis, value) is e with one coordinate held at a value."""
 
 
+class Integrated(Held):
+    """Integrated(e, axis) is e's integral over one coordinate's range: a sum of values held along it."""
+
+
 class Supplied(sp.Function):
     """A function of the coordinates that the caller supplies. Subclasses made by `supplied` carry it."""
 

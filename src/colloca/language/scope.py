@@ -4,9 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import sympy as sp
+
 from colloca.errors import InputError
-from colloca.language.calculus import MAX_ORDER, Space, Value
-from colloca.language.nodes import Coordinate, Jet
+from colloca.language.calculus import MAX_ORDER, Value
+from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Orders
+from colloca.language.space import Space, space_for
 
 _KEYWORDS = ("at", "on", "elsewhere", "periodic", "in", "and", "or", "not")
 
@@ -18,7 +21,9 @@ class Scope:
     # Text is read on first use, so definitions may come in any order.
     definitions: Mapping[str, str | Value] = field(default_factory=dict)
     time: int | None = None
-    cartesian: bool = False
+    system: str | None = None  # of coordinates, such as "polar"
+    complex: tuple[str, ...] = ()
+    over: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the axes of unknowns that lack some
 
     def __post_init__(self) -> None:
         declared = self.names()
@@ -28,36 +33,54 @@ class Scope:
             if declared.count(name) > 1:
                 raise InputError(f"'{name}' is declared twice. Give each coordinate, unknown and definition its own.")
             if self._derivative(name) is not None:
-                raise InputError(
-                    f"'{name}' could also be read as a derivative of '{name.rpartition('_')[0]}'. Rename it."
-                )
+                unknown = name.rpartition("_")[0]
+                raise InputError(f"'{name}' could also be read as a derivative of '{unknown}'. Rename it.")
 
     def names(self) -> list[str]:
         return [*self.coordinates, *self.unknowns, *self.definitions]
 
-    def symbol(self, name: str) -> Coordinate | Jet | None:
+    @property
+    def owners(self) -> list[str]:
+        """The unknown behind each real field. A complex one has two."""
+        return [name for name in self.unknowns for _ in range(1 + (name in self.complex))]
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The real fields, each named by an expression for it."""
+        parts = [(f"re({name})", f"im({name})") if name in self.complex else (name,) for name in self.unknowns]
+        return tuple(text for part in parts for text in part)
+
+    def axes(self, index: int) -> tuple[int, ...]:
+        """Those that a field depends on."""
+        return self.over.get(self.owners[index], tuple(range(len(self.coordinates))))
+
+    def values(self) -> list[Jet]:
+        """The fields themselves."""
+        return [Jet.of(index, (0,) * len(self.coordinates)) for index in range(len(self.owners))]
+
+    def symbol(self, name: str) -> Expr | None:
         """The coordinate, unknown or derivative that `name` stands for."""
         if name in self.coordinates:
             return Coordinate.of(self.coordinates.index(name))
-        if name in self.unknowns:
-            return self.values()[self.unknowns.index(name)]
-        return self._derivative(name)
+        return self._jet(name, (0,) * len(self.coordinates)) if name in self.unknowns else self._derivative(name)
 
-    def values(self) -> list[Jet]:
-        """The unknowns themselves."""
-        return [Jet.of(unknown, (0,) * len(self.coordinates)) for unknown in range(len(self.unknowns))]
+    def _jet(self, unknown: str, orders: Orders) -> Expr:
+        index = self.owners.index(unknown)
+        return Jet.of(index, orders) + (sp.I * Jet.of(index + 1, orders) if unknown in self.complex else 0)
 
-    def _derivative(self, name: str) -> Jet | None:
+    def _derivative(self, name: str) -> Expr | None:
         unknown, _, letters = name.rpartition("_")
-        if unknown not in self.unknowns or not letters or not set(letters) <= set(self.coordinates):
+        if unknown not in self.unknowns or not letters:
+            return None
+        if not set(letters) <= {self.coordinates[axis] for axis in self.axes(self.owners.index(unknown))}:
             return None
         if len(letters) > MAX_ORDER:
             raise InputError(f"derivatives go up to order {MAX_ORDER}. Name a lower one as a further unknown.")
-        return Jet.of(self.unknowns.index(unknown), tuple(list(letters).count(name) for name in self.coordinates))
+        return self._jet(unknown, tuple(list(letters).count(name) for name in self.coordinates))
 
     def spell(self, jet: Jet) -> str:
-        """A jet as the user would write it."""
-        text = self.unknowns[jet.unknown]
+        """A jet as the user would write it; for a complex unknown, the whole of which it is a part."""
+        text = self.owners[jet.unknown]
         taken = [name for name, order in zip(self.coordinates, jet.orders) for _ in range(order)]
         if taken and all(len(name) == 1 for name in taken):
             return f"{text}_{''.join(taken)}"
@@ -65,16 +88,18 @@ class Scope:
             text = f"diff({text}, {name})"
         return text
 
+    def free_axes(self, expression: Expr) -> set[int]:
+        """Those along which an expression can vary."""
+        if isinstance(expression, Jet):
+            return set(self.axes(expression.unknown))
+        if isinstance(expression, Coordinate | Normal):
+            return {expression.axis}
+        inner = set().union(*map(self.free_axes, expression.args))
+        return inner - {int(expression.args[1])} if isinstance(expression, Held) else inner
+
     @property
     def space_axes(self) -> tuple[int, ...]:
         return tuple(axis for axis in range(len(self.coordinates)) if axis != self.time)
 
     def space(self) -> Space:
-        if not self.space_axes:
-            raise InputError("vector calculus needs a space coordinate, and this problem has only time.")
-        if "r" in self.coordinates and not self.cartesian:
-            raise InputError(
-                "vector calculus is Cartesian, but a coordinate is called 'r'. Write the terms out, as in "
-                'u_rr + u_r/r, or add coordinates = "cartesian" if r is not a radius.'
-            )
-        return Space(self.space_axes)
+        return space_for(self.system, {self.coordinates[axis]: axis for axis in self.space_axes})

@@ -5,7 +5,9 @@ import copy
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Rng
+
+_MODES = 12
 
 
 class NormalEquations:
@@ -72,11 +74,14 @@ class Orthogonal:
         left = float(np.hypot(np.linalg.norm(rotated[size:]), np.linalg.norm(damped)))
         return -blas.dtrsv(self.upper, reached[:, 0]) / self.norms, left
 
-    def weakest(self, values: Array, start: Array) -> Array:
-        """Columns that span the directions d with the largest |values · d| for their damped |J d|."""
-        scaled = values / self.norms
+    def weakest(self, values: Array, check: Array, rng: Rng) -> Array:
+        """The direction d with the largest |values · d| for |check · d| = 1, among those that are weakest here."""
+        scaled, start = values / self.norms, rng.standard_normal((len(values), _MODES))
         for _ in range(3):  # subspace iteration
             basis = np.linalg.qr(blas.dtrsm(1.0, self.upper, scaled.T @ start, trans_a=True))[0]
-            directions = blas.dtrsm(1.0, self.upper, basis)
-            start = np.linalg.qr(scaled @ directions)[0]
-        return directions / self.norms[:, None]
+            modes = blas.dtrsm(1.0, self.upper, basis)
+            start = np.linalg.qr(scaled @ modes)[0]
+        modes /= self.norms[:, None]
+        _, gains, rotation = np.linalg.svd(np.nan_to_num(check @ modes), full_matrices=False)
+        modes = modes @ rotation.T / np.maximum(gains, 1e-15 * gains[0] + 1e-150)
+        return modes @ np.linalg.svd(values @ modes, full_matrices=False)[2][0]

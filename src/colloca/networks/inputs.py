@@ -30,7 +30,7 @@ def embed(periodic: tuple[bool, ...], extras: tuple[str, ...], points: Array, pl
     if extras:
         known = {Coordinate.of(axis): column for axis, column in enumerate(xp.clip(points, -1, 1).T)}
         inputs += [[evaluate(part, known, xp) + zero for part in _derivatives(text, plan)] for text in extras]
-    return xp.asarray(inputs).transpose(1, 2, 0)
+    return xp.stack([xp.asarray(jet) for jet in inputs], axis=-1)
 
 
 @functools.lru_cache(maxsize=256)

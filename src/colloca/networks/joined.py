@@ -14,6 +14,7 @@ from colloca.networks.taylor import Plan
 class Joined(Network):
     parts: tuple[Network, ...]
     columns: tuple[tuple[int, ...], ...]  # the outputs that each part gives
+    axes: tuple[tuple[int, ...], ...]  # the coordinates that each part sees
 
     @property
     def size(self) -> int:
@@ -21,45 +22,86 @@ class Joined(Network):
 
     @property
     def spectral(self) -> bool:
-        return all(part.spectral for part in self.parts)
+        return any(part.spectral for part in self.parts)
 
-    def spans(self) -> Iterator[tuple[Network, slice]]:
+    def _spans(self) -> Iterator[tuple[Network, slice]]:
         start = 0
         for part in self.parts:
             yield part, slice(start, start := start + part.size)
 
-    def _gather(self, jets: Sequence[Array]) -> Array:
-        return jets[0].__array_namespace__().concat(jets, axis=-1)[..., np.argsort(np.concatenate(self.columns))]
+    def _views(self, points: Array, plan: Plan) -> Iterator[tuple[Network, slice, Array, Plan, Array]]:
+        """Each part with its weights' span, its points and its plan, and which rows of the whole plan those are."""
+        for (part, span), axes in zip(self._spans(), self.axes):
+            rows = [row for row, orders in enumerate(plan) if sum(orders) == sum(orders[axis] for axis in axes)]
+            own = tuple(tuple(plan[row][axis] for axis in axes) for row in rows)
+            yield part, span, points[:, np.array(axes, int)], own, np.eye(len(plan))[:, rows]
+
+    def _gather(self, jets: Sequence[Array], rows: Sequence[Array]) -> Array:
+        xp = jets[0].__array_namespace__()
+        placed = [xp.tensordot(where, part, 1) for where, part in zip(rows, jets)]
+        return xp.concat(placed, axis=-1)[..., np.argsort(np.concatenate(self.columns))]
 
     def initial(self, rng: Rng) -> Array:
         return np.concatenate([part.initial(rng) for part in self.parts])
 
     def steepness(self, points: Array, plan: Plan) -> Array:
-        return self.parts[0].steepness(points, plan)
+        whole = [part for part, axes in zip(self.parts, self.axes) if len(axes) == len(self.periodic)]
+        return whole[0].steepness(points, plan) if whole else 1.0
 
     def sibling(self, weights: Array, rng: Rng) -> Array:
-        return np.concatenate([part.sibling(weights[span], rng) for part, span in self.spans()])
+        return np.concatenate([part.sibling(weights[span], rng) for part, span in self._spans()])
 
     def widened(self, weights: Array, factor: float, rng: Rng) -> tuple["Joined", Array]:
-        parts, grown = zip(*(part.widened(weights[span], factor, rng) for part, span in self.spans()))
+        parts, grown = zip(*(part.widened(weights[span], factor, rng) for part, span in self._spans()))
         return replace(self, parts=parts), np.concatenate(grown)
 
     def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
+        def pick(affine: Affine, places: tuple[int, ...]) -> Affine:
+            return affine[0][list(places)], affine[1][list(places)]
+
         parts: list[Array] = [
-            part.reframed(weights[span], inputs, (outputs[0][list(columns)], outputs[1][list(columns)]))
-            for (part, span), columns in zip(self.spans(), self.columns)
+            part.reframed(weights[span], pick(inputs, axes), pick(outputs, columns))
+            for (part, span), columns, axes in zip(self._spans(), self.columns, self.axes)
         ]
         return None if any(part is None for part in parts) else np.concatenate(parts)
 
     def jets(self, weights: Array, points: Array, plan: Plan) -> Array:
-        return self._gather([part.jets(weights[span], points, plan) for part, span in self.spans()])
+        views = self._views(points, plan)
+        return self._gather(*zip(*((part.jets(weights[span], at, own), rows) for part, span, at, own, rows in views)))
 
     def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
-        jets, changes = zip(
-            *(part.tangent(weights[span], direction[span], points, plan) for part, span in self.spans())
+        views = self._views(points, plan)
+        jets, changes, places = zip(
+            *((*part.tangent(weights[span], direction[span], at, own), rows) for part, span, at, own, rows in views)
         )
-        return self._gather(jets), self._gather(changes)
+        return self._gather(jets, places), self._gather(changes, places)
 
     def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
-        for (part, span), columns in zip(self.spans(), self.columns):
-            part.pull_back(weights[span], points, plan, cotangents[..., list(columns)], out[..., span])
+        for (part, span, at, own, rows), columns in zip(self._views(points, plan), self.columns):
+            part.pull_back(
+                weights[span], at, own, cotangents[:, rows.argmax(axis=0)][..., list(columns)], out[..., span]
+            )
+
+
+@dataclass(frozen=True)
+class Constant(Network):
+    """The network of no coordinates, for inferred constants: its weights are its outputs."""
+
+    @property
+    def size(self) -> int:
+        return self.outputs
+
+    def initial(self, rng: Rng) -> Array:
+        return np.zeros(self.outputs)
+
+    def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array:
+        return weights * outputs[0] + outputs[1]
+
+    def jets(self, weights: Array, points: Array, plan: Plan) -> Array:
+        return weights + np.zeros((1, len(points), 1))
+
+    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
+        return self.jets(weights, points, plan), self.jets(direction, points, plan)
+
+    def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
+        out[:] = cotangents[:, 0]

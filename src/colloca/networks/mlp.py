@@ -104,44 +104,44 @@ class MLP(Network):
         return weights
 
     def _forward(self, weights: Array, points: Array, plan: Plan, slopes: bool) -> tuple[list[Array], list[Array]]:
-        """The jets entering each layer and, if asked for, the jets of each activation's slope."""
-        xp = weights.__array_namespace__()
-        entering, gains = [embed(self.periodic, self.extras, points, plan)], []
+        """The jets entering each layer and, if asked for, the jets of each activation's slope.
+
+        Each jet stays a list of matrices: stacking them costs NumPy a copy, and XLA more than half its speed.
+        """
+        entering, gains = [list(embed(self.periodic, self.extras, points, plan))], []
         for depth, (matrix, bias) in enumerate(self.layers(weights)[:-1]):
-            inner = entering[-1] @ matrix
-            outer = taylor.slopes("tanh" if depth else self.activation, inner[0] + bias, sum(plan[-1]) + slopes)
-            entering.append(xp.asarray(taylor.compose(plan, outer, inner)))
+            inner = _affine(entering[-1], matrix, bias)
+            outer = taylor.slopes("tanh" if depth else self.activation, inner[0], sum(plan[-1]) + slopes)
+            entering.append(taylor.compose(plan, outer, inner))
             if slopes:
                 gains.append(taylor.compose(plan, outer[1:], inner))
         return entering, gains
 
     def jets(self, weights: Array, points: Array, plan: Plan) -> Array:
-        return self._output(weights, self._forward(weights, points, plan, False)[0][-1], plan)
-
-    def _output(self, weights: Array, entering: Array, plan: Plan) -> Array:
-        matrix, bias = self.layers(weights)[-1]
-        return entering @ matrix + np.eye(len(plan), 1)[:, :, None] * bias  # the bias has no derivatives
+        entering = self._forward(weights, points, plan, False)[0]
+        return weights.__array_namespace__().asarray(_affine(entering[-1], *self.layers(weights)[-1]))
 
     def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
         entering, gains = self._forward(weights, points, plan, True)
-        change: Array = None
-        for depth, ((matrix, _), (d_matrix, d_bias)) in enumerate(zip(self.layers(weights), self.layers(direction))):
-            direct = entering[depth] @ d_matrix
-            direct[0] += d_bias
-            change = direct + np.asarray(taylor.multiply(plan, gains[depth - 1], change)) @ matrix if depth else direct
-        return self._output(weights, entering[-1], plan), change
+        layers, changes = self.layers(weights), self.layers(direction)
+        change = _affine(entering[0], *changes[0])
+        for state, gain, (matrix, _), moved in zip(entering[1:], gains, layers[1:], changes[1:]):
+            passed = taylor.multiply(plan, gain, change)
+            change = [direct + part @ matrix for direct, part in zip(_affine(state, *moved), passed)]
+        return np.asarray(_affine(entering[-1], *layers[-1])), np.asarray(change)
 
     def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
         entering, gains = self._forward(weights, points, plan, True)
-        layers = self.layers(weights)
+        layers, states = self.layers(weights), [np.asarray(state).transpose(1, 2, 0) for state in entering]
         for cotangent, rows in zip(cotangents, out):
             for depth, (by_matrix, by_bias) in reversed(list(enumerate(self.layers(rows)))):
-                if len(plan) == 1:
-                    np.multiply(entering[depth][0, :, :, None], cotangent[0, :, None, :], out=by_matrix)
-                else:
-                    np.matmul(entering[depth].transpose(1, 2, 0), cotangent.transpose(1, 0, 2), out=by_matrix)
+                outer_product = np.multiply if len(plan) == 1 else np.matmul  # which is slow on one term
+                outer_product(states[depth], cotangent.transpose(1, 0, 2), out=by_matrix)
                 by_bias[:] = cotangent[0]
                 if depth:
-                    cotangent = np.asarray(
-                        taylor.multiply_transposed(plan, gains[depth - 1], cotangent @ layers[depth][0].T)
-                    )
+                    passed = cotangent @ layers[depth][0].T
+                    cotangent = np.asarray(taylor.multiply_transposed(plan, gains[depth - 1], passed))
+
+
+def _affine(jet: list[Array], matrix: Array, bias: Array) -> list[Array]:
+    return [jet[0] @ matrix + bias, *(derivative @ matrix for derivative in jet[1:])]

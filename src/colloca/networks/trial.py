@@ -92,6 +92,14 @@ class Trial:
         jets[0] += self.offset
         return jets
 
+    def value_rows(self, points: Array, units: Array) -> Array:
+        """The Jacobian of the values over `units`, with a row for each unknown at each point."""
+        count = len(units)
+        rows = np.empty((count, len(points), self.size))
+        cotangents = np.broadcast_to(np.diag(1 / units)[:, None, None], (count, 1, len(points), count))
+        self.pull_back(points, ((0,) * points.shape[1],), cotangents, rows)
+        return rows.reshape(-1, self.size)
+
     def pull_back(self, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
         """As `Network.pull_back`, by this trial function's parameters."""
         if self.active is not None:

@@ -46,14 +46,15 @@ def gaps(problem: Problem) -> list[str]:
 
 
 def _counts(problem: Problem) -> None:
-    used = set().union(*(equation.unknowns for equation in problem.equations))
+    used = set().union(*(equation.unknowns for equation in (*problem.equations, *problem.conditions)))
     for index, name in enumerate(problem.unknowns):
         if index not in used:
             raise InputError(f"the unknown '{name}' is in no equation. Add its equation, or remove it from 'unknowns'.")
     count = sum(len(equation.residuals) for equation in problem.equations)
-    if count != len(problem.unknowns):
+    wanted = sum(owner not in problem.statement.infer for owner in problem.scope.owners)
+    if count != wanted:
         raise InputError(
-            f"the number of equations, {count}, is not the number of unknowns, {len(problem.unknowns)}. Give one "
+            f"the number of equations, {count}, is not the number of unknowns, {wanted}. Give one "
             "equation for each unknown; those that hold only somewhere belong in 'conditions'."
         )
 
@@ -69,7 +70,7 @@ def _initial_conditions(problem: Problem) -> None:
     if len(given) < min(len(state), sum(order_in(axis, [residual]) for residual in residuals)):
         start = f"{problem.coordinates[axis]} = {problem.box.low[axis]:g}"
         absent = [jet for jet in state if jet not in find(Jet, *given)] or state
-        wanted = " and ".join(f"'{problem.scope.spell(jet)} = ... at {start}'" for jet in absent)
+        wanted = " and ".join(dict.fromkeys(f"'{problem.scope.spell(jet)} = ... at {start}'" for jet in absent))
         raise InputError(f"an initial condition is missing. Add {wanted} to 'conditions'.")
 
 
@@ -129,7 +130,9 @@ def _contradictions(problem: Problem) -> None:
         for condition in problem.conditions
         for residual in condition.residuals * (condition.kind != "data")
         for patch in condition.patches
-        if len(jets := find((Jet, Held), residual)) == 1 and not find(Jet, partial(residual, jets[0]))
+        if len(jets := find((Jet, Held), residual)) == 1
+        and isinstance(jets[0], Jet)
+        and not find(Jet, partial(residual, jets[0]))
     ]
     for first, second in itertools.combinations(setting, 2):
         if first[3] != second[3] or first[2].box != second[2].box:

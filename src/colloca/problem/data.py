@@ -49,12 +49,10 @@ def read_data(entry: Mapping[str, Any], scope: Scope) -> Columns:
     if ("file" in entry) == ("values" in entry):
         raise InputError('name one source, as in file = "known.csv".')
     given = (
-        read_columns(Path(str(entry["file"])), scope.coordinates, scope.unknowns)
-        if "file" in entry
-        else entry["values"]
+        read_columns(Path(str(entry["file"])), scope.coordinates, scope.fields) if "file" in entry else entry["values"]
     )
     try:
-        names = [*scope.coordinates, *(name for name in scope.unknowns if name in given)]
+        names = [*scope.coordinates, *(name for name in scope.fields if name in given)]
         table = np.array([given[name] for name in names], float).reshape(len(names), -1)
     except (KeyError, TypeError, ValueError):
         raise InputError(
@@ -62,7 +60,7 @@ def read_data(entry: Mapping[str, Any], scope: Scope) -> Columns:
         ) from None
     if np.isnan(table[len(scope.coordinates) :]).all() or np.isinf(table).any():
         raise InputError(
-            f"there are no finite readings. Add a column named after an unknown: {', '.join(scope.unknowns)}."
+            f"there are no finite readings. Add a column named after an unknown: {', '.join(scope.fields)}."
         )
     return {name: [None if value != value else value for value in row] for name, row in zip(names, table.tolist())}
 
@@ -77,7 +75,7 @@ def data_constraints(name: str, columns: Columns, scope: Scope, box: Box) -> lis
         reading = supplied(
             "reading", lambda _, *at: readings[known][tree.query(np.stack(at, axis=1) / box.width)[1]], ()
         )
-        residual = scope.symbol(unknown) - reading(*map(Coordinate.of, range(len(box.low))))
+        residual = scope.values()[scope.fields.index(unknown)] - reading(*map(Coordinate.of, range(len(box.low))))
         return Constraint(
             name, f"{known.sum()} known values of {unknown}", "data", (residual,), (Readings.at(points[known]),)
         )
@@ -87,7 +85,5 @@ def data_constraints(name: str, columns: Columns, scope: Scope, box: Box) -> lis
         if (outside := np.flatnonzero(~box.contains(points))).size:
             raise InputError(f"reading {outside[0] + 1} is outside the domain. Remove it, or widen [domain].")
     return [
-        constraint(unknown)
-        for unknown in scope.unknowns
-        if any(value is not None for value in columns.get(unknown, []))
+        constraint(unknown) for unknown in scope.fields if any(value is not None for value in columns.get(unknown, []))
     ]

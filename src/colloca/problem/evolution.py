@@ -38,6 +38,8 @@ def evolution(problem: Problem) -> Evolution | None:
     axis = problem.scope.time
     if axis is None or any(axis in axes for axes in problem.periodic):
         return None
+    if any(axis not in problem.scope.axes(index) for index in range(len(problem.unknowns))):
+        return None
     constraints = (*problem.equations, *problem.conditions)
     if any(held.args[1] == axis for each in constraints for held in find(Held, *each.residuals)):
         return None

@@ -7,13 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import sympy as sp
+
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.language.calculus import components
+from colloca.language.complex import split
 from colloca.language.conditions import Periodic, Placed, read_condition
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Expr, Held, Jet, Normal, find
+from colloca.language.nodes import Expr, Held, Integrated, Jet, Normal, find
 from colloca.language.scope import Scope
 from colloca.problem.data import data_constraints, read_data
 from colloca.problem.functions import function_node
@@ -37,12 +40,14 @@ class Problem:
     box: Box
     equations: tuple[Constraint, ...]
     conditions: tuple[Constraint, ...]
-    periodic: tuple[frozenset[int], ...]  # the periodic axes of each unknown
+    periodic: tuple[frozenset[int], ...]  # the periodic axes of each field
+    guesses: dict[int, Expr]  # by field
+    exact: dict[int, Expr]
 
     def __init__(
         self,
         *,
-        unknowns: Sequence[str] | None = None,
+        unknowns: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
         equations: Sequence[str] | Mapping[str, str] | None = None,
         conditions: Sequence[str] | Mapping[str, str] | None = None,
         domain: Mapping[str, Sequence[float | str]] | None = None,
@@ -69,12 +74,8 @@ class Problem:
         statement = statement.model_copy(update={"data": data})  # so that a saved run needs no file
         vars(self).update(statement=statement, functions=functions, scope=reader.scope, box=box, conditions=placed)
         vars(self).update(periodic=periodic, equations=_equations(statement, reader, box))
-        for name, text in statement.exact.items():
-            with located(f"[exact] '{name}'"):
-                if name not in self.unknowns:
-                    raise InputError(f"this is not an unknown. {suggest(name, self.unknowns)}")
-                if find(Jet, self.expression(text)):
-                    raise InputError("a known solution cannot mention an unknown. Use only coordinates and constants.")
+        guesses = statement.guess | {name: entry.guess for name, entry in statement.infer.items()}
+        vars(self).update(guesses=_known(guesses, "[guess]", reader), exact=_known(statement.exact, "[exact]", reader))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Problem":
@@ -104,6 +105,8 @@ class Problem:
         parts = components(Reader(self.scope).expression(text))
         if len(parts) > 1:
             raise InputError(f"'{text}' is a vector. Pick a component, as in ({text})[1].")
+        if parts[0].has(sp.I):
+            raise InputError(f"'{text}' is complex. Ask for re({text}), im({text}) or abs({text}).")
         return _interior(parts, self.box, self.scope)[0]
 
     @property
@@ -112,7 +115,13 @@ class Problem:
 
     @property
     def unknowns(self) -> tuple[str, ...]:
-        return self.scope.unknowns
+        """The real fields that are solved for: a complex unknown's two parts, and the inferred constants last."""
+        return self.scope.fields
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        """The unknowns that are not constants."""
+        return tuple(name for index, name in enumerate(self.unknowns) if self.scope.axes(index))
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -128,11 +137,44 @@ def _scope(statement: Statement, functions: Mapping[str, Callable[..., Any]]) ->
         raise InputError(f"[domain] has {len(names)} coordinates; up to {MAX_COORDINATES} are supported.")
     if statement.time is not None and statement.time not in names:
         raise InputError(f"time = '{statement.time}' is not a coordinate. {suggest(statement.time, names)}")
-    if statement.coordinates not in (None, "cartesian"):
-        raise InputError(f"coordinates = '{statement.coordinates}' is not known. Write \"cartesian\" or leave it out.")
+    over: dict[str, tuple[int, ...]] = dict.fromkeys(statement.infer, ())
+    for unknown, own in statement.unknowns.items():
+        for name in set(own or ()) - set(names):
+            raise InputError(
+                f"the unknown '{unknown}' is over '{name}', which is no coordinate. {suggest(name, names)}"
+            )
+        if own is not None:
+            over[unknown] = tuple(axis for axis, name in enumerate(names) if name in own)
+    unknowns = (*statement.unknowns, *statement.infer)
+    for name in set(statement.complex) - set(unknowns):
+        raise InputError(f"'complex' lists '{name}', which is not an unknown. {suggest(name, unknowns)}")
     time = next((names.index(name) for name in (statement.time, "t", "time") if name in names), None)
     nodes = {name: function_node(name, function, names) for name, function in functions.items()}
-    return Scope(names, tuple(statement.unknowns), statement.define | nodes, time, statement.coordinates is not None)
+    scope = Scope(
+        names, unknowns, statement.define | nodes, time, statement.coordinates, tuple(statement.complex), over
+    )
+    if statement.coordinates is not None:
+        scope.space()
+    return scope
+
+
+def _known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int, Expr]:
+    """Expressions for whole unknowns, as real ones by field."""
+    scope = reader.scope
+    found: dict[int, Expr] = {}
+    for name, text in texts.items():
+        with located(f"{table} '{name}'"):
+            if name not in scope.unknowns:
+                raise InputError(f"this is not an unknown. {suggest(name, scope.unknowns)}")
+            value, index = reader.expression(text), scope.owners.index(name)
+            if (
+                isinstance(value, tuple)
+                or find((Jet, Normal), value)
+                or scope.free_axes(value) - set(scope.axes(index))
+            ):
+                raise InputError("this must be a scalar. Use only constants and the unknown's own coordinates.")
+            found.update(zip(range(index, index + scope.owners.count(name)), split(value)))
+    return found
 
 
 def _box(statement: Statement, reader: Reader) -> Box:
@@ -142,6 +184,8 @@ def _box(statement: Statement, reader: Reader) -> Box:
             low, high = (constant(reader.expression(bound)) for bound in bounds)
             if not low < high:
                 raise InputError(f"it runs from {low:g} to {high:g}. Put the smaller bound first.")
+            if name == "r" and low < 0 and statement.coordinates not in (None, "cartesian"):
+                raise InputError("a radius cannot be negative. Start it at 0.")
         ranges.append((low, high))
     return Box(*zip(*ranges))
 
@@ -152,7 +196,8 @@ def _label(kind: str, key: str) -> str:
 
 def _held_inside(residuals: Sequence[Expr], box: Box, scope: Scope) -> None:
     for held in find(Held, *residuals):
-        inside_range(float(held.args[2]), box, scope, int(held.args[1]))
+        if not isinstance(held, Integrated):
+            inside_range(float(held.args[2]), box, scope, int(held.args[1]))
 
 
 def _interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr]:
@@ -181,14 +226,14 @@ def _conditions(
     statement: Statement, reader: Reader, box: Box
 ) -> tuple[tuple[Constraint, ...], tuple[frozenset[int], ...]]:
     scope = reader.scope
-    periodic: list[set[int]] = [set() for _ in scope.unknowns]
+    periodic: list[set[int]] = [set() for _ in scope.fields]
     written: list[tuple[str, str, Placed]] = []
     for key, text in statement.conditions.items():
         with located(name := _label("condition", key)):
             condition = read_condition(reader, text)
         if isinstance(condition, Periodic):
             for unknown in condition.unknowns:
-                periodic[unknown].update(condition.axes)
+                periodic[unknown].update(set(condition.axes) & set(scope.axes(unknown)))
         else:
             written.append((name, text, condition))
     conditions: list[Constraint] = []
@@ -198,7 +243,9 @@ def _conditions(
             _held_inside(placed.residuals, box, scope)
             unknowns = {jet.unknown for jet in find(Jet, *_constraining(placed.residuals))}
             others = [other for other in conditions[:explicit] if len(unknowns) > 1 or unknowns <= other.unknowns]
-            patches = locate(placed, box, scope, set.intersection(*(periodic[index] for index in unknowns)), others)
+            # Faces count as a boundary only for an unknown that varies across them and does not wrap round.
+            walled = set().union(*(set(scope.axes(index)) - periodic[index] for index in unknowns))
+            patches = locate(placed, box, scope, set(scope.space_axes) - walled, others)
         kind = "initial" if scope.time in placed.fixed else "boundary"
         conditions.append(Constraint(name, text, kind, placed.residuals, patches))
     return tuple(conditions), tuple(map(frozenset, periodic))

@@ -67,12 +67,14 @@ class Constraint:
 
 
 def faces(box: Box, scope: Scope, periodic: set[int]) -> list[Patch]:
-    """The space boundary, less the faces of the periodic axes."""
+    """The space boundary, less the faces of the periodic axes and the axis or centre at r = 0."""
+    radius = scope.coordinates.index("r") if scope.system not in (None, "cartesian") else None
     return [
         Patch(box.at(axis, end), face=(axis, side))
         for axis in scope.space_axes
         if axis not in periodic
         for side, end in zip((-1, 1), box.ends(axis))
+        if (axis, end) != (radius, 0)
     ]
 
 
@@ -84,7 +86,11 @@ def uncovered(face: Patch, others: list[Constraint]) -> Patch:
 
 def locate(placed: Placed, box: Box, scope: Scope, periodic: set[int], others: list[Constraint]) -> tuple[Patch, ...]:
     """The patches of a condition's place. `others` are the conditions that 'elsewhere' leaves out."""
-    if placed.place == "at":
+    if placed.place == "global":  # it is the same all along the other axes, so one value of each will do
+        free = set().union(*map(scope.free_axes, (*placed.residuals, placed.test)))
+        others_fixed = {axis: float(box.centre[axis]) for axis in range(len(box.low)) if axis not in free}
+        patches = [_fixed(replace(placed, fixed=others_fixed), box, scope)]
+    elif placed.place == "at":
         patches = [_fixed(placed, box, scope)]
     else:
         patches = [replace(face, test=placed.test) for face in faces(box, scope, periodic)]

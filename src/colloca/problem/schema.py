@@ -11,10 +11,7 @@ FORMAT = 1
 _NOT_YET = {
     "shapes": "shapes",
     "parameters": "parameter ranges",
-    "infer": "inferred quantities",
     "minimize": "control problems",
-    "complex": "complex unknowns",
-    "guess": "starting guesses",
 }
 
 
@@ -26,6 +23,16 @@ def _named(value: Any) -> Any:
     """Unnamed texts are named by their position."""
     value = _listed(value)
     return {str(place): text for place, text in enumerate(value, 1)} if isinstance(value, list | tuple) else value
+
+
+def _over(value: Any) -> Any:
+    """Unknowns with the coordinates that each depends on; None stands for all."""
+    value = _listed(value)
+    if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+        if twice := [name for name in value if value.count(name) > 1]:
+            raise ValueError(f"'{twice[0]}' is declared twice")
+        return dict.fromkeys(value)
+    return value
 
 
 def _text(value: Any) -> Any:
@@ -45,16 +52,23 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Inferred(Strict):
+    guess: Text
+
+
 class Statement(Strict):
     """A problem as its author stated it. It is all that a saved run needs to rebuild the problem."""
 
     format: int = FORMAT
     title: str = ""
-    unknowns: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+    unknowns: Annotated[dict[str, list[str] | None], BeforeValidator(_over), Field(min_length=1)]
+    complex: Annotated[list[str], BeforeValidator(_listed)] = []
     equations: Annotated[Texts, Field(min_length=1)]
     conditions: Texts = {}
     domain: Annotated[dict[str, tuple[Text, Text]], Field(min_length=1)]
     define: dict[str, Text] = {}
+    infer: dict[str, Inferred] = {}
+    guess: dict[str, Text] = {}
     exact: dict[str, Text] = {}
     data: list[dict[str, Any]] = []
     method: dict[str, Any] = {}
@@ -81,11 +95,13 @@ def _planned(entries: dict[str, Any]) -> str | None:
         return entries[key] if isinstance(entries.get(key), dict) else {}
 
     uses = {f"{feature} ('{key}')": key in entries for key, feature in _NOT_YET.items()} | {
-        "unknowns over only some coordinates": bool(table("unknowns")),
+        "constants inferred from data ('infer' with 'data')": "infer" in entries and "data" in entries,
+        "bounded or varying inferred quantities ('min', 'max', 'of')": any(
+            isinstance(entry, dict) and entry.keys() & {"min", "max", "of"} for entry in table("infer").values()
+        ),
         "shapes ('shape')": "shape" in table("domain"),
         "vector coordinates ('dim')": any(isinstance(value, dict) for value in table("domain").values()),
         "tabulated definitions ('table')": any(isinstance(value, dict) for value in table("define").values()),
-        "curvilinear coordinates": entries.get("coordinates") in ("polar", "axisymmetric", "spherical"),
     }
     return next((feature for feature, used in uses.items() if used), None)
 
@@ -100,6 +116,8 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
         # A misspelt key also makes a required one go missing; the spelling is the cause.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     key, *inner = map(str, fault["loc"])
+    if key == "infer" and inner:
+        raise InputError(f"[infer] '{inner[0]}' needs a guess and nothing else. Write {inner[0]} = {{ guess = 1 }}.")
     if fault["type"] == "extra_forbidden":
         raise InputError(f"'{key}' is not a known key. {suggest(key, model.model_fields)}")
     if fault["type"] == "missing" and not inner:

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,8 +18,8 @@ HEADINGS = ("Method", "Status", "Estimate", "Error", "Seconds", "Diagnosis")
 
 def true_error(solution: Solution, reference: Solution | None = None) -> float | None:
     """The worst field's error against [exact], or else against `reference`."""
-    exact, points = solution.problem.statement.exact, solution.problem.box.sample(20_000, np.random.default_rng(0))
-    names = list(exact or solution.problem.unknowns)
+    exact, points = solution.problem.exact, solution.problem.box.sample(20_000, np.random.default_rng(0))
+    names = [solution.problem.unknowns[index] for index in exact] or solution.problem.unknowns
     if exact:
         want = solution.evaluate(list(exact.values()), points)
     elif reference:
@@ -47,7 +47,7 @@ class Comparison:
             return (
                 f"Errors are against a tighter solve by auto, itself off by about {self.reference.error_estimate:.0e}."
             )
-        return "Errors are against [exact]." if self.problem.statement.exact else "No reference solution converged."
+        return "Errors are against [exact]." if self.problem.exact else "No reference solution converged."
 
     def rows(self) -> list[list[str]]:
         def figure(value: float | None) -> str:
@@ -70,14 +70,12 @@ class Comparison:
         """The first unknown by each method, after the exact or the reference solution."""
         from colloca.results.figures import picture
 
-        def sampled(solution: Solution, text: str, points: Array) -> Array:
+        def sampled(solution: Solution, text: Any, points: Array) -> Array:
             return solution.evaluate([text], points)[0]
 
         name, fields = self.problem.unknowns[0], {}
-        if name in self.problem.statement.exact:
-            fields["exact"] = functools.partial(
-                sampled, next(iter(self.solutions.values())), self.problem.statement.exact[name]
-            )
+        if 0 in self.problem.exact:
+            fields["exact"] = functools.partial(sampled, next(iter(self.solutions.values())), self.problem.exact[0])
         elif self.reference:
             fields["reference"] = functools.partial(sampled, self.reference, name)
         for method, solution in self.solutions.items():

@@ -14,6 +14,9 @@ from colloca.arrays import Array
 from colloca.assess.diagnosis import Diagnosis
 from colloca.discretise.system import formula_in
 from colloca.errors import InputError, suggest
+from colloca.language.complex import real_parts
+from colloca.language.expressions import Reader
+from colloca.language.nodes import Integrated, find
 from colloca.linalg.machine import tuned
 from colloca.networks.trial import Windows
 from colloca.problem.problem import Problem
@@ -53,7 +56,7 @@ class Solution:
 
     def __call__(self, expression: str | None = None, /, **coordinates: ArrayLike) -> Array:
         """The expression where the coordinates' arrays broadcast to. With one unknown, the default is that unknown."""
-        names, unknowns = self.problem.coordinates, self.problem.unknowns
+        names, unknowns = self.problem.coordinates, list(self.problem.statement.unknowns)
         if expression is None and len(unknowns) > 1:
             raise InputError(f"say what to evaluate, as in solution('{unknowns[0]}', ...).")
         for name in coordinates.keys() - set(names):
@@ -64,18 +67,23 @@ class Solution:
             points = np.stack(np.broadcast_arrays(*(np.asarray(coordinates[name], float) for name in names)), axis=-1)
         except (TypeError, ValueError) as error:
             raise InputError(f"the coordinates must be numbers, in arrays that broadcast together: {error}") from None
-        values = self.evaluate([unknowns[0] if expression is None else expression], points.reshape(-1, len(names)))
-        return values.reshape(points.shape[:-1])[()]
+        value = Reader(self.problem.scope).expression(text := unknowns[0] if expression is None else expression)
+        is_complex = not isinstance(value, tuple) and len(real_parts(value)) > 1
+        parts = self.evaluate([f"re({text})", f"im({text})"] if is_complex else [text], points.reshape(-1, len(names)))
+        return (parts[0] + 1j * parts[1] if is_complex else parts[0]).reshape(points.shape[:-1])[()]
 
-    def evaluate(self, expressions: Sequence[str], points: Array) -> Array:
+    def evaluate(self, expressions: Sequence[Any], points: Array) -> Array:
         """Several expressions at points shaped (points, coordinates), as an array (expressions, points)."""
-        formula = formula_in(self.problem, [self.problem.expression(text) for text in expressions])
+        formula = formula_in(
+            self.problem, [self.problem.expression(e) if isinstance(e, str) else e for e in expressions]
+        )
         self._check_inside(points)
         values = np.empty((len(expressions), len(points)))
+        step = 100 if find(Integrated, *formula.expressions) else _CHUNK  # fewer points get finer quadrature
         with tuned():
-            for start in range(0, len(points), _CHUNK):
-                site = formula.site(points[start : start + _CHUNK], Patch(self.problem.box))
-                values[:, start : start + _CHUNK] = formula.values(self.field, site)
+            for start in range(0, len(points), step):
+                site = formula.site(points[start : start + step], Patch(self.problem.box))
+                values[:, start : start + step] = formula.values(self.field, site)
         return values
 
     def _check_inside(self, points: Array) -> None:
@@ -96,7 +104,7 @@ class Solution:
         def sampled(text: str, points: Array) -> Array:
             return self.evaluate([text], points)[0]
 
-        fields = {text: functools.partial(sampled, text) for text in expressions or self.problem.unknowns}
+        fields = {text: functools.partial(sampled, text) for text in expressions or self.problem.varying}
         return picture(self.problem, fields, self._standing())
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -117,6 +125,7 @@ class Solution:
                 f"{lead} {seconds:.1f} s: the estimated error is {error:.1e}, {relation} the tolerance of {tol:g}.",
                 f"So values are typically off by 1 part in {parts:,.0f} of the solution's variation.",
             ]
+        lines += [f"{name} = {entry['value']:.10g}" for name, entry in self.report["inferred"].items()]
         return "\n".join([*lines, *(f"{each.kind}: {each.message}" for each in self.diagnosis)])
 
     def _standing(self) -> str:

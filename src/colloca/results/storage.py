@@ -22,7 +22,7 @@ from colloca.training.history import History
 FORMAT = 1
 REPORT, SOLUTION, PICTURE, PAGE = "report.json", "solution.safetensors", "solution.png", "report.html"
 # Each built-in network and its module, which is imported only when a run uses it, as most need JAX.
-_MODULES = {"MLP": "mlp", "Joined": "joined"} | {
+_MODULES = {"MLP": "mlp", "Joined": "joined", "Constant": "joined"} | {
     kind: kind.lower() for kind in ("Fourier", "Convolutional", "Recurrent", "Transformer", "Decomposed")
 }
 

@@ -58,6 +58,8 @@ def _node(tree: Any) -> str:
         return _name(tree)
     parts = tree.children
     match tree.data:
+        case "name":
+            return _name(parts[0])
         case "number":
             digits, _, power = parts[0].lower().partition("e")
             if not power:
@@ -97,7 +99,7 @@ def _node(tree: Any) -> str:
         case "negation":
             return _row(_word("not"), _wrapped(parts[0], "either", "both"))
         case "condition":
-            return _row(_node(parts[0]), _node(parts[1]), *((_word("where"), _node(parts[2])) if parts[2] else ()))
+            return _row(*map(_node, filter(None, parts[:2])), *((_word("where"), _node(parts[2])) if parts[2] else ()))
         case "periodic":
             return _row(_node(parts[0]) if parts[0] else "", _word("periodic in"), _node(parts[1]))
         case "at" | "on" | "elsewhere":

@@ -13,6 +13,7 @@ from colloca.networks.base import Network
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution, evolution
 from colloca.problem.problem import Problem
+from colloca.strategies.guesses import starting_point
 from colloca.strategies.marching import March
 from colloca.strategies.refine import NOISE, Job, Refiner
 from colloca.training.monitor import Monitor
@@ -23,8 +24,9 @@ _PASSES = 4
 def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor, network: Network | None = None) -> Outcome:
     system = System.of(problem)
     scales = expected_scales(system, rng)
-    job = Job(system, scales.scale, rng, monitor, network)
     moving = evolution(problem)
+    guess, scales = (None, scales) if moving else starting_point(system, scales, rng)
+    job = Job(system, scales.scale, rng, monitor, network, guess)
     return _march(job, moving, tol) if moving else _whole(job, scales, tol)
 
 

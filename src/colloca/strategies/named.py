@@ -18,6 +18,7 @@ from colloca.networks.trial import Trial, Windows
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.strategies import parts
+from colloca.strategies.guesses import fitted, starting_point
 from colloca.strategies.recipe import Recipe, ramps
 from colloca.training.adapters import AdaptedFeed
 from colloca.training.loop import train
@@ -30,11 +31,13 @@ class Run:
     def __init__(self, problem: Problem, recipe: Recipe, tol: float, rng: Rng, monitor: Monitor) -> None:
         self.problem, self.recipe, self.tol, self.rng, self.monitor = problem, recipe, tol, rng, monitor
         self.system = self._system(problem)
-        self.scales = expected_scales(self.system, rng)
+        guess, self.scales = starting_point(self.system, expected_scales(self.system, rng), rng)
         shares = {"curriculum": recipe.stages, "marching": recipe.windows}.get(recipe.strategy, 1)
         self.phases = parts.phases(recipe, shares)
         network = parts.network(problem, recipe)
         self.trial = Trial(network, network.initial(rng), problem.box, self.scales.offset, self.scales.scale)
+        if guess:
+            self.trial = fitted(self.trial, guess, self.system, rng, monitor)
 
     def solve(self) -> Outcome:
         if self.recipe.strategy == "curriculum":

@@ -48,7 +48,9 @@ def network(problem: Problem, recipe: Recipe) -> Network:
         return (recipe.width or (width if newton else first_order),) * (recipe.depth or depth)
 
     def make(periodic: tuple[bool, ...], outputs: int) -> Network:
-        # All but the first need JAX, which takes a while to import.
+        if len(periodic) < dimension:  # an unknown over only some coordinates
+            return MLP(periodic, outputs, widths(10, 2, 16), sharpness=2.0)
+        # The others need JAX, which takes a while to import.
         if callable(recipe.network):
             return recipe.network(periodic, outputs)
         if recipe.strategy in ("xpinn", "fbpinn"):

@@ -19,8 +19,9 @@ from colloca.discretise.singularities import Singularity, suspects
 from colloca.discretise.system import System
 from colloca.geometry.box import Box
 from colloca.networks.base import Network
-from colloca.networks.trial import Trial, values
+from colloca.networks.trial import Field, Trial, values
 from colloca.problem.evolution import Evolution
+from colloca.strategies.guesses import fitted
 from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import GuidedFeed, train
@@ -68,6 +69,7 @@ class Job:
     rng: Rng
     monitor: Monitor
     network: Network | None  # one that the user chose, which then runs alone
+    guess: Field | None
 
     def networks(self, extras: tuple[str, ...] = ()) -> Sequence[Network]:
         return [self.network] if self.network else starting_networks(self.system.problem, extras)
@@ -146,6 +148,8 @@ class Refiner:
         return found if found and enrich(self.latest, self.sampler).misfit > 0.3 * self.misfit else []
 
     def round(self, runner: Runner) -> None:
+        if self.job.guess and not runner.effort:
+            runner.trial = fitted(runner.trial, self.job.guess, self.system, self.job.rng, self.monitor)
         runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), runner.steps, self.monitor)
         fit = enrich(runner.trial, self.sampler)
         self.latest, misfit = fit.trial, fit.misfit
@@ -183,6 +187,8 @@ class Refiner:
             runner.chances -= 1
 
     def _rescale(self, mean: Array, deviation: Array) -> None:
+        constants = [not self.system.problem.scope.axes(index) for index in range(len(mean))]
+        deviation = np.where(constants, self.latest.scale, deviation)
         if (np.abs(np.log(deviation / self.latest.scale)) > np.log(5)).any():
             for runner in self.runners:
                 runner.trial = runner.trial.reframed(runner.trial.box, mean, deviation)

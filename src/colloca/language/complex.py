@@ -1,0 +1,73 @@
+"""Complex expressions as pairs of real ones. Everything after the language works with real numbers only."""
+
+import functools
+
+import sympy as sp
+
+from colloca.errors import InputError
+from colloca.language.nodes import Expr, Held, Where
+
+Pair = tuple[Expr, Expr]
+
+
+def split(expression: Expr) -> Pair:
+    """The real and the imaginary part."""
+
+    @functools.cache
+    def parts(node: Expr) -> Pair:
+        if not node.has(sp.I):
+            return node, sp.S.Zero
+        if node == sp.I:
+            return sp.S.Zero, sp.S.One
+        if node.is_Add:
+            real, imaginary = zip(*map(parts, node.args))
+            return sp.Add(*real), sp.Add(*imaginary)
+        if node.is_Mul:
+            return functools.reduce(_times, map(parts, node.args))
+        if isinstance(node, Held):
+            real, imaginary = (type(node)(part, *node.args[1:]) for part in parts(node.args[0]))
+            return real, imaginary
+        if isinstance(node, Where):
+            real, imaginary = (Where(node.args[0], *branches) for branches in zip(*map(parts, node.args[1:])))
+            return real, imaginary
+        a, b = parts(node.args[0])
+        if node.is_Pow and node.exp.is_Integer:
+            base = (a, b) if node.exp > 0 else (a / (a**2 + b**2), -b / (a**2 + b**2))
+            return functools.reduce(_times, [base] * abs(int(node.exp)))
+        if node.is_Pow:
+            return _exp(*_times(parts(node.exp), _log(a, b)))
+        rules = {
+            sp.exp: lambda: _exp(a, b),
+            sp.log: lambda: _log(a, b),
+            sp.sin: lambda: (sp.sin(a) * sp.cosh(b), sp.cos(a) * sp.sinh(b)),
+            sp.cos: lambda: (sp.cos(a) * sp.cosh(b), -sp.sin(a) * sp.sinh(b)),
+            sp.sinh: lambda: (sp.sinh(a) * sp.cos(b), sp.cosh(a) * sp.sin(b)),
+            sp.cosh: lambda: (sp.cosh(a) * sp.cos(b), sp.sinh(a) * sp.sin(b)),
+        }
+        if node.func not in rules:
+            raise InputError("a complex value stands where a real one is needed. Apply re, im or abs to it first.")
+        return rules[node.func]()
+
+    return parts(expression)
+
+
+def _times(left: Pair, right: Pair) -> Pair:
+    return left[0] * right[0] - left[1] * right[1], left[0] * right[1] + left[1] * right[0]
+
+
+def _exp(a: Expr, b: Expr) -> Pair:
+    return sp.exp(a) * sp.cos(b), sp.exp(a) * sp.sin(b)
+
+
+def _log(a: Expr, b: Expr) -> Pair:
+    return sp.log(a**2 + b**2) / 2, sp.atan2(b, a, evaluate=False)
+
+
+def real_parts(expression: Expr) -> list[Expr]:
+    """The real part, and the imaginary one if there is any."""
+    return list(split(expression)) if expression.has(sp.I) else [expression]
+
+
+def conjugate(expression: Expr) -> Expr:
+    real, imaginary = split(expression)
+    return real - sp.I * imaginary

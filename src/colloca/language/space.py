@@ -1,0 +1,73 @@
+"""Vector calculus over the space coordinates, Cartesian or about an axis or a centre."""
+
+import math
+from dataclasses import dataclass
+
+import sympy as sp
+
+from colloca.errors import InputError, suggest
+from colloca.language.calculus import Value, components, componentwise, diff, dot
+from colloca.language.nodes import Coordinate, Expr, Normal
+
+# The coordinates that each system allows, and its volume element as a factor and a power of r.
+_SYSTEMS = {
+    "polar": (("r", "theta"), 1.0, 1),
+    "axisymmetric": (("r", "z"), 2 * math.pi, 1),
+    "spherical": (("r",), 4 * math.pi, 2),
+}
+
+
+@dataclass(frozen=True)
+class Space:
+    """Vectors have one component for each of `axes`, along unit vectors."""
+
+    axes: tuple[int, ...]
+    lengths: tuple[Expr, ...]  # of a unit step in each coordinate
+    volume: Expr
+
+    def normal(self) -> Value:
+        return tuple(Normal.of(axis) for axis in self.axes)
+
+    def grad(self, value: Value) -> Value:
+        if isinstance(value, tuple) and self.volume != 1:
+            raise InputError(
+                "in these coordinates only a scalar has a gradient or a Laplacian. Write the components out."
+            )
+        return componentwise(lambda part: tuple(diff(part, a) / h for a, h in zip(self.axes, self.lengths)), value)
+
+    def div(self, value: Value) -> Value:
+        if isinstance(value, tuple) and all(isinstance(row, tuple) for row in value) and self.volume == 1:
+            return tuple(self.div(row) for row in value)
+        if not isinstance(value, tuple) or len(components(value)) != len(self.axes):
+            raise InputError(f"div needs a vector with {len(self.axes)} components, one for each space coordinate.")
+        terms = zip(components(value), self.axes, self.lengths)
+        return sp.Add(*((diff(part, a) + part * diff(self.volume, a) / self.volume) / h for part, a, h in terms))
+
+    def laplace(self, value: Value) -> Value:
+        return self.div(self.grad(value))
+
+    def dn(self, value: Value) -> Value:
+        return dot(self.grad(value), self.normal())
+
+
+def space_for(system: str | None, axes: dict[str, int]) -> Space:
+    """`axes` are the space coordinates' axes by name."""
+    if not axes:
+        raise InputError("vector calculus needs a space coordinate, and this problem has only time.")
+    if system is None and "r" in axes:
+        raise InputError(
+            "vector calculus is Cartesian, but a coordinate is called 'r'. Say what it is, with coordinates = "
+            '"polar", "axisymmetric", "spherical" or "cartesian".'
+        )
+    if system in (None, "cartesian"):
+        return Space(tuple(axes.values()), (sp.S.One,) * len(axes), sp.S.One)
+    if system not in _SYSTEMS:
+        raise InputError(f"coordinates = '{system}' is not known. {suggest(system, ['cartesian', *_SYSTEMS])}")
+    allowed, factor, power = _SYSTEMS[system]
+    if "r" not in axes or not axes.keys() <= set(allowed):
+        raise InputError(f"{system} coordinates are {' and '.join(allowed)}, not {' and '.join(axes)}. Rename them.")
+    radius = Coordinate.of(axes["r"])
+    if system == "polar" and "theta" not in axes:
+        factor = 2 * math.pi
+    lengths = tuple(radius if name == "theta" else sp.S.One for name in axes)
+    return Space(tuple(axes.values()), lengths, factor * radius**power)
