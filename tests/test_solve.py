@@ -250,3 +250,9 @@ def test_polar_coordinates_through_the_centre():
         domain={"r": (0, 1), "theta": (0, "2*pi")},
     )
     assert_solves(problem, {"u": lambda r, theta: r**2 + r * np.cos(theta) + r**3 * np.sin(3 * theta)}, 1e-5)
+
+
+def test_a_thin_boundary_layer():
+    problem = Problem(unknowns="u", equations="-1e-5*u_xx + u_x = 1", conditions="u = 0 on boundary", domain={"x": (0, 1)})
+    x = 1 - np.geomspace(1e-7, 1, 50)
+    assert colloca.solve(problem, tol=1e-6)(x=x) == pytest.approx(x - np.exp((x - 1) / 1e-5), abs=1e-5)

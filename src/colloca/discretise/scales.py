@@ -79,21 +79,23 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
         return found
 
     scale = np.zeros(count)
-    # Sources and data set the first scales; those then drive the unknowns that are coupled to them.
-    for _ in range(count):
+    involved = {block: {jet.unknown for jet in find(Jet, *block.formula.expressions)} for block in system.blocks}
+    # Sources and data set the first scales; those then drive the unknowns that have no data of their own.
+    settled = np.zeros(count, bool)
+    for _ in range(min(count, 4)):
         known = scale.copy()
-        for unknown in np.flatnonzero(known == 0).tolist():
+        for unknown in np.flatnonzero(~settled).tolist():
+            others = np.where(np.arange(count) == unknown, 0.0, known)
             driven: list[Array] = [
-                balance(block, site, unknown, known)
-                if any(jet.unknown == unknown for jet in find(Jet, *block.formula.expressions))
-                else []
+                balance(block, site, unknown, others) if unknown in involved[block] else []
                 for block, site in zip(system.blocks, sites)
             ]
             # The stiffest equation limits an unknown, whereas every condition has to be met.
-            by_equations = np.fmin.reduce(driven[0], initial=np.nan)
-            scale[unknown] = np.fmax.reduce(np.concatenate([[by_equations, 0.0], *driven[1:]]))
-        if (scale == known).all():
-            break
+            by_data = np.fmax.reduce(np.concatenate([[0.0], *driven[1:]]))
+            scale[unknown] = np.fmax(np.fmin.reduce(driven[0], initial=np.nan), by_data)
+            settled[unknown] = by_data > 0 or known[unknown] > 0
+    owners = np.array(system.problem.scope.owners)
+    scale = np.array([scale[owners == owner].max() for owner in owners])  # a complex field turns one part into the other
     if otherwise is None:
         otherwise = np.where(offset != 0, np.abs(offset), 1.0)
     return Scales(offset, np.where(scale > 0, scale, otherwise))

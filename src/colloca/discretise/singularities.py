@@ -17,9 +17,11 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import Block, System
 from colloca.networks.trial import Trial
 from colloca.problem.evolution import Evolution
+from colloca.problem.regions import faces
 
 _NEAR = 0.3  # in coordinates mapped to [-1, 1]
 _MOST = 6
+_THIN = 25  # the decay rate, over half the width, beyond which a layer is too thin for a network to find
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ def inputs_for(singularities: list[Singularity], width: Array) -> tuple[str, ...
 def suspects(sampler: GuidedSampler, rough: Trial, moving: Evolution | None) -> list[Singularity]:
     """The possible singularities, if the residual of a rough solution gathers at them."""
     system, rng = sampler.system, sampler.rng
-    possible = list(_onsets(system, moving, rough, rng) if moving else [*_jumps(system, rng), *_corners(system, rng)])
+    possible = list(_onsets(system, moving, rough, rng) if moving else [*_jumps(system, rng), *_walls(system, rough, rng), *_corners(system, rng)])
     batch = sampler.draw(rough, 2000)
     squares = np.concatenate([np.sum(group.residuals(rough) ** 2, axis=0) for group in batch.groups])
     unit = rough.unit(np.concatenate([group.site.points for group in batch.groups]))
@@ -69,6 +71,31 @@ def _jumps(system: System, rng: Rng) -> Iterator[Singularity]:
             for place in _breaks(system, [equations], axis, rng):
                 ramp = f"where(s{axis} > {place}, (s{axis} - {place})^{order}, 0)"
                 yield Singularity({axis: place}, lambda width, ramp=ramp: [ramp])  # type: ignore[misc]
+
+
+def _walls(system: System, rough: Trial, rng: Rng) -> Iterator[Singularity]:
+    """Thin layers at the faces: where the equations' coefficients there allow a fast decay into the domain."""
+    for face in faces(system.box, system.problem.scope, set().union(*system.problem.periodic)):
+        axis, side = face.face or (0, 0)
+        if not system.blocks[0].formula.jets:
+            return
+        slopes = _slopes(system, rough, face.box.sample(20, rng))
+        plan = system.blocks[0].formula.plan
+        rows = [row for row, orders in enumerate(plan) if orders[axis] == sum(orders)][::-1]
+        for field in range(slopes.shape[-1]):
+            # exp(rate * s) solves the equation, frozen at the wall, where the rate is a root of its coefficients.
+            coefficients = np.median(slopes[..., field][:, rows], axis=2)
+            own = coefficients[np.abs(coefficients[:, 0]).argmax()]
+            for rate in np.roots(np.nan_to_num(own)) * system.box.width[axis] / 2:
+                if side * rate.real > _THIN and abs(rate.imag) < abs(rate.real) / 10:
+                    layer = f"exp({rate.real:.17g}*(s{axis} - {side}))"
+                    yield Singularity({axis: side}, lambda width, layer=layer: [layer])  # type: ignore[misc]
+
+
+def _slopes(system: System, rough: Trial, points: Array) -> Array:
+    """The equations' coefficients, shaped (equations, derivatives, points, unknowns)."""
+    equations = system.blocks[0]
+    return equations.formula.linearise(rough, equations.formula.site(points, equations.patch))[1][0].cotangents
 
 
 def _corners(system: System, rng: Rng) -> Iterator[Singularity]:
@@ -127,11 +154,11 @@ def _onset(moving: Evolution, axis: int, place: float, periodic: bool, diffusivi
 
 def _diffusivity(system: System, moving: Evolution, rough: Trial, axis: int, points: Array) -> float | None:
     """Minus the ratio of the coefficients of u_xx and u_t, where the equations are of first order in time."""
-    equations, steps = system.blocks[0], np.eye(points.shape[1], dtype=int)
-    _, plan, _, slopes, _ = equations.formula.linearise(rough, equations.formula.site(points, equations.patch))[1][0]
+    plan, steps = system.blocks[0].formula.plan, np.eye(points.shape[1], dtype=int)
     rate, spread = tuple(steps[moving.axis]), tuple(2 * steps[axis])
     if rate not in plan or spread not in plan or tuple(2 * steps[moving.axis]) in plan:
         return None
+    slopes = _slopes(system, rough, points)
     ratios = -moving.direction * slopes[:, plan.index(spread)] / slopes[:, plan.index(rate)]
     usable = ratios[np.isfinite(ratios) & (ratios > 0)]
     return float(np.median(usable)) if usable.size else None

@@ -20,15 +20,12 @@ class Decomposed(Pointwise):
     widths: tuple[int, ...]
     counts: tuple[int, ...]  # of subdomains, along each axis
     overlapping: bool
+    sharpness: tuple[float, ...] = (2.0,)  # how large the first weights start, by coordinate
     activation: str = "tanh"  # of the first layer
 
     def parameters(self, rng: Rng) -> Any:
         sizes = [len(self.periodic) + sum(self.periodic), *self.widths]
-        # Waves span a band of frequencies in each subdomain. A cosine input is steep already.
-        gains = np.repeat(
-            [1.0 if wraps else (10.0 if self.activation == "sin" else 2.0) for wraps in self.periodic],
-            np.add(self.periodic, 1),
-        )
+        gains = np.repeat(np.broadcast_to(self.sharpness, len(self.periodic)), np.add(self.periodic, 1))
         each = [
             (stack(rng, sizes, first=gains), dense(rng, sizes[-1], self.outputs, gain=0.1))
             for _ in range(np.prod(self.counts))

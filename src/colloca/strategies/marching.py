@@ -82,7 +82,8 @@ class March:
             self.onsets = refiner.singularities(self.moving)
             if self.onsets:
                 return self._opening()
-        return refiner
+        # With no grip on any, something in space is the obstacle, and a short window leaves the network free for it.
+        return tried[min(2, len(tried) - 1)] if least > 0.1 and refiner is tried[0] else refiner
 
     def _solve(self, refiner: Refiner) -> Refiner:
         """Shorten the window while that helps, and work harder on it when it does not."""

@@ -50,6 +50,7 @@ def network(problem: Problem, recipe: Recipe) -> Network:
     def make(periodic: tuple[bool, ...], outputs: int) -> Network:
         if len(periodic) < dimension:  # an unknown over only some coordinates
             return MLP(periodic, outputs, widths(10, 2, 16), sharpness=2.0)
+        band = tuple(10.0 if axis == time else 1.0 if periodic[axis] else 3.3 for axis in range(dimension))
         # The others need JAX, which takes a while to import.
         if callable(recipe.network):
             return recipe.network(periodic, outputs)
@@ -57,7 +58,7 @@ def network(problem: Problem, recipe: Recipe) -> Network:
             from colloca.networks.decomposed import Decomposed
 
             sizes, counts = widths(20, 1) if waves else widths(9, 2, 16), subdomains(problem, recipe)
-            return Decomposed(periodic, outputs, sizes, counts, recipe.strategy == "fbpinn", activation)
+            return Decomposed(periodic, outputs, sizes, counts, recipe.strategy == "fbpinn", band if waves else (2.0,), activation)
         if recipe.network == "msffn":
             from colloca.networks.fourier import Fourier
 
@@ -84,8 +85,7 @@ def network(problem: Problem, recipe: Recipe) -> Network:
 
             return Transformer(periodic, outputs, widths(8, 1, 16)[0] // 2 * 2, recipe.depth or 2, time)
         if waves:
-            stretch = tuple(3.0 if axis == time else 0.3 if periodic[axis] else 1.0 for axis in range(dimension))
-            return MLP(periodic, outputs, widths(80, 1, 80), "sin", 10.0, stretch)
+            return MLP(periodic, outputs, widths(80, 1, 80), "sin", 3.0, band)
         small = recipe.strategy == "marching" or recipe.name == "auto"
         return MLP(periodic, outputs, widths(14 if small else 20, 3), activation, 2.0)
 

@@ -32,9 +32,9 @@ def starting_networks(problem: Problem, extras: tuple[str, ...] = ()) -> tuple[N
 
     def waves(periodic: tuple[bool, ...], outputs: int) -> Network:
         width, frequency, _ = _SIZES[len(periodic)]
-        if len(periodic) == 1:
-            return MLP(periodic, outputs, (width + 8 * (outputs - 1),), "sin", frequency)
         own = extras * (len(periodic) == len(problem.coordinates))
+        if len(periodic) == 1:
+            return MLP(periodic, outputs, (width + 8 * (outputs - 1 + len(own)),), "sin", frequency, extras=own)
         # Unknowns share the layer, so each has fewer parameters to itself and can afford only a narrower band.
         frequency /= outputs**0.35 * (2 if own else 1)
         return MLP(
