@@ -253,6 +253,8 @@ def test_polar_coordinates_through_the_centre():
 
 
 def test_a_thin_boundary_layer():
-    problem = Problem(unknowns="u", equations="-1e-5*u_xx + u_x = 1", conditions="u = 0 on boundary", domain={"x": (0, 1)})
+    problem = Problem(
+        unknowns="u", equations="-1e-5*u_xx + u_x = 1", conditions="u = 0 on boundary", domain={"x": (0, 1)}
+    )
     x = 1 - np.geomspace(1e-7, 1, 50)
     assert colloca.solve(problem, tol=1e-6)(x=x) == pytest.approx(x - np.exp((x - 1) / 1e-5), abs=1e-5)

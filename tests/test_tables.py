@@ -31,6 +31,8 @@ def test_forms_that_people_save(tmp_path, text):
         ("t,x\n0,5,1,25\n", "line 2 has 4 cells"),
         ("t,x\n0,1\n0,3 m\n", "line 3, column 'x': '3 m'"),
         ("t,x\n0,\n", "line 2, column 'x'"),
+        ("t,x\n#DIV/0!,1\n", "line 2, column .t."),
+        ("t,x\n#N/A,1\n", "line 2, column .t."),
         ('t,x\n0,"1,250"\n', "thousands"),
         ("t,x,x\n0,1,2\n", "two columns"),
     ],

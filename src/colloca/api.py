@@ -73,6 +73,7 @@ def solve(
             for name, value in zip(problem.unknowns, values(outcome.field, problem.box.centre[None])[0])
             if name not in problem.varying
         },
+        "decisions": monitor.decisions,
         "title": problem.title,
         "method": recipe.label,
         "seed": int(seed),

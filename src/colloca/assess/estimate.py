@@ -73,7 +73,9 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     # One wild point must not make the witness look like a great improvement.
     misfit = min(held_out.norm(candidate), fit.batch.norm(candidate))
     stability, mode, response = _stability(fit, sampler)
-    points = np.concatenate([sampler.system.blocks[0].patch.sample(_POINTS, sampler.rng), sampler.chosen[0]])
+    points = np.concatenate(
+        [_even(sampler, _POINTS), sampler.chosen[0][sampler.system.clearance(sampler.chosen[0]) == 1]]
+    )
     answer, local = values(candidate, points), values(witness, points)
     stability /= max(1.0, float(np.max(local[:_POINTS].std(axis=0) / witness.scale)))  # if the scale was set too small
     truth, inherited = local, 0.0
@@ -113,6 +115,11 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     return evidence, fit.trial
 
 
+def _even(sampler: GuidedSampler, count: int) -> Array:
+    points = sampler.system.box.sample(count, sampler.rng)
+    return np.resize(points[sampler.system.clearance(points) == 1], points.shape)
+
+
 def _distance(gap: Array) -> Array:
     """The RMS over the even points. A layer that only the guided points after them hit fills one point's share."""
     return np.hypot(rms(gap[:_POINTS], axis=0), np.abs(gap).max(axis=0) / np.sqrt(_POINTS))
@@ -130,7 +137,7 @@ def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Array, Array]:
     trial, unknowns = fit.trial, len(fit.trial.scale)
     if fit.loosest is None:
         return 0.0, np.zeros(trial.size), np.full(unknowns, np.inf)
-    points = sampler.system.blocks[0].patch.sample(300, sampler.rng)
+    points = _even(sampler, 300)
     rows = trial.value_rows(points, trial.scale)
     # The residual is measured on held-out points, as a mode that merely slips between the fitted ones is not free.
     mode = fit.loosest.weakest(rows, fit.held_out.linearise(trial)[1], sampler.rng)

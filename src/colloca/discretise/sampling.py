@@ -42,7 +42,8 @@ class GuidedSampler:
         # A source may be undefined on a set of no size, such as sin(x)/x at 0, and the search aims at those.
         usable = np.isfinite(residuals + sizes).all(axis=0)
         typical = _quantile(sizes[:, : len(even)], 0.5)
-        misfit = np.where(usable, np.linalg.norm(residuals / typical, axis=0), 0.0)[len(even) :]
+        counted = self.system.clearance(points) ** 2
+        misfit = np.where(usable, counted * np.linalg.norm(residuals / typical, axis=0), 0.0)[len(even) :]
         # A race of exponential clocks draws in proportion to the misfit, without replacement.
         guided = len(even) + np.argsort(rng.exponential(size=len(misfit)) / misfit)[: count // 2]
         kept = np.concatenate([np.arange(len(even)), guided])
@@ -52,7 +53,7 @@ class GuidedSampler:
         weights = np.maximum(sizes[:, kept] / typical, 1) ** -0.75
         # Nor may a crowd of points, as at a singular corner, count for much more than its volume.
         weights = np.minimum(weights, np.sqrt(4 * len(kept) * patch.box.shares(points[kept])).clip(1e-6, 1)) / typical
-        return Group.at(block, points[kept], weights / np.sqrt(len(kept)))
+        return Group.at(block, points[kept], weights * counted[kept] / np.sqrt(len(kept)))
 
 
 def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]:

@@ -95,7 +95,9 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
             scale[unknown] = np.fmax(np.fmin.reduce(driven[0], initial=np.nan), by_data)
             settled[unknown] = by_data > 0 or known[unknown] > 0
     owners = np.array(system.problem.scope.owners)
-    scale = np.array([scale[owners == owner].max() for owner in owners])  # a complex field turns one part into the other
+    scale = np.array(
+        [scale[owners == owner].max() for owner in owners]
+    )  # a complex field turns one part into the other
     if otherwise is None:
         otherwise = np.where(offset != 0, np.abs(offset), 1.0)
     return Scales(offset, np.where(scale > 0, scale, otherwise))

@@ -20,12 +20,14 @@ from colloca.problem.evolution import Evolution
 from colloca.problem.regions import faces
 
 _NEAR = 0.3  # in coordinates mapped to [-1, 1]
+CORNER = "a corner or a change of condition"
 _MOST = 6
 _THIN = 25  # the decay rate, over half the width, beyond which a layer is too thin for a network to find
 
 
 @dataclass(frozen=True, eq=False)
 class Singularity:
+    kind: str
     at: dict[int, float]  # by axis, in [-1, 1]
     inputs: Callable[[Array], list[str]]  # from the box's widths, to expressions in s0, s1, ... in [-1, 1]
 
@@ -37,7 +39,11 @@ def inputs_for(singularities: list[Singularity], width: Array) -> tuple[str, ...
 def suspects(sampler: GuidedSampler, rough: Trial, moving: Evolution | None) -> list[Singularity]:
     """The possible singularities, if the residual of a rough solution gathers at them."""
     system, rng = sampler.system, sampler.rng
-    possible = list(_onsets(system, moving, rough, rng) if moving else [*_jumps(system, rng), *_walls(system, rough, rng), *_corners(system, rng)])
+    possible = list(
+        _onsets(system, moving, rough, rng)
+        if moving
+        else [*_jumps(system, rng), *_walls(system, rough, rng), *_corners(system, rng)]
+    )
     batch = sampler.draw(rough, 2000)
     squares = np.concatenate([np.sum(group.residuals(rough) ** 2, axis=0) for group in batch.groups])
     unit = rough.unit(np.concatenate([group.site.points for group in batch.groups]))
@@ -70,7 +76,7 @@ def _jumps(system: System, rng: Rng) -> Iterator[Singularity]:
         if not any(axis in axes for axes in system.problem.periodic):
             for place in _breaks(system, [equations], axis, rng):
                 ramp = f"where(s{axis} > {place}, (s{axis} - {place})^{order}, 0)"
-                yield Singularity({axis: place}, lambda width, ramp=ramp: [ramp])  # type: ignore[misc]
+                yield Singularity("a jump in a source", {axis: place}, lambda width, ramp=ramp: [ramp])  # type: ignore[misc]
 
 
 def _walls(system: System, rough: Trial, rng: Rng) -> Iterator[Singularity]:
@@ -89,7 +95,8 @@ def _walls(system: System, rough: Trial, rng: Rng) -> Iterator[Singularity]:
             for rate in np.roots(np.nan_to_num(own)) * system.box.width[axis] / 2:
                 if side * rate.real > _THIN and abs(rate.imag) < abs(rate.real) / 10:
                     layer = f"exp({rate.real:.17g}*(s{axis} - {side}))"
-                    yield Singularity({axis: side}, lambda width, layer=layer: [layer])  # type: ignore[misc]
+                    # Missing such a layer spoils the fit everywhere, so it has no place for the residual to gather at.
+                    yield Singularity("a thin layer at a wall", {}, lambda width, layer=layer: [layer])  # type: ignore[misc]
 
 
 def _slopes(system: System, rough: Trial, points: Array) -> Array:
@@ -119,7 +126,7 @@ def _corner(across: int, side: int, along: int, place: float) -> Singularity:
         roots = [f"{squared}^0.25*{wave}({angle}/2)" for wave in ("sin", "cos")] * (abs(place) < 1)
         return [angle, f"{depth}*log{squared}", f"{offset}*log{squared}", *roots]
 
-    return Singularity({across: side, along: place}, inputs)
+    return Singularity(CORNER, {across: side, along: place}, inputs)
 
 
 def _onsets(system: System, moving: Evolution, rough: Trial, rng: Rng) -> Iterator[Singularity]:
@@ -149,7 +156,7 @@ def _onset(moving: Evolution, axis: int, place: float, periodic: bool, diffusivi
         ratio = f"({-1 if place > 0 else 1}*{distance}/{depth})"
         return [f"2*{root} - 1", f"erfc{ratio}", f"{root}*exp(-{ratio}^2)"]
 
-    return Singularity({moving.axis: -moving.direction, axis: place}, inputs)
+    return Singularity("a layer that starts at the first moment", {moving.axis: -moving.direction, axis: place}, inputs)
 
 
 def _diffusivity(system: System, moving: Evolution, rough: Trial, axis: int, points: Array) -> float | None:

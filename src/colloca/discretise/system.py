@@ -33,6 +33,8 @@ class System:
     problem: Problem
     box: Box
     blocks: tuple[Block, ...]  # the equations first
+    # Where a steady problem's conditions clash, by axis in [-1, 1]. A field such as a pressure may be infinite there.
+    clashes: tuple[dict[int, float], ...] = ()
 
     @classmethod
     def of(cls, problem: Problem) -> "System":
@@ -74,6 +76,13 @@ class System:
 
         gaps = [jet - supplied("given", values_of(jet), ())(*map(Coordinate.of, axes)) for jet in jets]
         return Block(kind, (name,) * len(gaps), formula_in(self.problem, gaps), Patch(box))
+
+    def clearance(self, points: Array) -> Array:
+        """1, falling to 0 within 1% of the domain's size from a clash, where neither error nor residual counts."""
+        unit, result = (points - self.box.centre) / (self.box.width / 2), np.ones(len(points))
+        for clash in self.clashes:
+            result = np.minimum(result, np.linalg.norm(unit[:, list(clash)] - list(clash.values()), axis=1) / 0.02)
+        return result
 
     def counts(self, rows: int) -> list[int]:
         """Points for each block, when the equations have `rows` residuals."""

@@ -34,7 +34,7 @@ def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = 
         cells: dict[str, list[float]] = {name: [] for name in places}
         for number, line in enumerate(lines[start + 1 :], start + 2):
             row = _split(line, separator)
-            if not any(row) or row[0].startswith("#"):
+            if not any(row) or re.match(r"\s*#(?![A-Z/0]+[!?/])", line):  # a comment, unlike #DIV/0! and #N/A
                 continue
             if any(row[len(header) :]) or (separator == " " and len(row) != len(header)):
                 raise InputError(

@@ -58,6 +58,7 @@ def draw(
     points = np.stack(np.broadcast_arrays(*(grid[axis] for axis in range(len(box.low)))), axis=-1)
     heights = field(points.reshape(-1, len(box.low))).reshape(points.shape[:-1])
     axes.set_xlabel(problem.coordinates[shown[0]])
+    axes.locator_params(nbins=5)
     if len(shown) == 1:
         axes.plot(lines[0], heights)
         axes.set_xlim(box.ends(shown[0]))

@@ -23,7 +23,7 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 h2 { margin: 2rem 0 .5rem; border-bottom: 1px solid #ddd }
 img { max-width: 100% }
-math { font-size: 1.15em }
+math { font-size: 1.15em; margin: .25rem 0 }
 table { border-collapse: collapse; display: block; overflow-x: auto }
 th, td { text-align: left; vertical-align: baseline; padding: .3rem 1.5rem .3rem 0 }
 .verdict { padding: .2rem 1rem; border-left: .4rem solid }
@@ -44,7 +44,9 @@ def report_page(solution: Solution) -> str:
             facts.append(("Error against [exact]", f"{error:.1e}"))
         table = _table([name for name, _ in facts], [[value for _, value in facts]])
         lead = f'<div class="verdict {escape(solution.status)}">{verdict}</div>{table}'
-        return _page(solution.problem, lead, _details(solution, "h2"))
+        decisions = "".join(f"<li>{escape(line)}</li>" for line in solution.report["decisions"])
+        body = _details(solution, "h2") + f"<h2>Decisions</h2><ul>{decisions}</ul>" * bool(decisions)
+        return _page(solution.problem, lead, body)
 
 
 def comparison_page(comparison: Comparison) -> str:

@@ -8,6 +8,7 @@ from colloca.language.grammar import parse
 
 _WORDS = {"either": "or", "both": "and"}
 _OPERATORS = {"grad": "∇", "div": "∇·", "laplace": "∇²"}
+_FENCE = '<mo lspace="0" rspace="0">{}</mo>'
 _SIGNS = {"-": "−", "*": "·", "<=": "≤", ">=": "≥", "==": "="}
 
 
@@ -45,7 +46,7 @@ def _name(name: str) -> str:
 
 def _listed(parts: Any, left: str = "", right: str = "") -> str:
     inner = _tag("mo", ",").join(map(_node, parts))
-    return _row(_tag("mo", left), inner, _tag("mo", right)) if left else inner
+    return _row(_FENCE.format(left), inner, _FENCE.format(right)) if left else inner
 
 
 def _wrapped(tree: Any, *loose: str) -> str:

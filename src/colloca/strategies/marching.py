@@ -1,6 +1,7 @@
 """Time marching: one window after another, each as long as its network can manage."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,8 @@ _SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 class March:
     """One pass through time."""
 
-    def __init__(self, job: Job, moving: Evolution, tol: float) -> None:
+    def __init__(self, job: Job, moving: Evolution, tol: Callable[[float], float]) -> None:
+        """`tol` gives the tolerance for the error that is added at each time."""
         self.job, self.moving, self.tol = job, moving, tol
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
@@ -94,6 +96,7 @@ class March:
                 break
             # The first window was chosen by trying shorter ones, so a poor start is no reason to shorten it.
             if misfit < before / 2 or (misfit > _ROUGH and self.parts):
+                self.monitor.decide("halved the window", f"its residual stayed at {misfit:.0e}")
                 refiner, before = self._window(length / 2, refiner), misfit
             else:
                 effort, before, refiner.growing = 3 * effort, misfit / 10, True
@@ -113,7 +116,7 @@ class March:
         box = self.system.box.between(axis, *sorted((self.now, end)))
         self.monitor.tell(stage=f"{self.system.problem.coordinates[axis]} from {self.now:.4g} to {end:.4g}")
         system, legacy, floor = self.system.within(box), None, NOISE * self.natural
-        tol = self.tol * (1 if length == self.span else _SHARE)
+        tol = self.tol(self.now) * (1 if length == self.span else _SHARE)
         if self.parts:
             system, legacy = Legacy.after(self.parts[-1], system, self.moving)
             # Once a field has died away, what is left of it is the error of earlier windows, and not worth fitting.

@@ -58,7 +58,9 @@ def network(problem: Problem, recipe: Recipe) -> Network:
             from colloca.networks.decomposed import Decomposed
 
             sizes, counts = widths(20, 1) if waves else widths(9, 2, 16), subdomains(problem, recipe)
-            return Decomposed(periodic, outputs, sizes, counts, recipe.strategy == "fbpinn", band if waves else (2.0,), activation)
+            return Decomposed(
+                periodic, outputs, sizes, counts, recipe.strategy == "fbpinn", band if waves else (2.0,), activation
+            )
         if recipe.network == "msffn":
             from colloca.networks.fourier import Fourier
 

@@ -47,7 +47,7 @@ class Runner:
     misfit: float  # on held-out points after its last finish; before any, a guess
     optimiser: GaussNewton = field(default_factory=GaussNewton)
     effort: float = 0.0
-    stalls: int = 0  # rounds in a row without real progress
+    stalls: int = 0  # rounds in a row without real progress; -1 when the last cannot be compared with the next
     chances: int = 3  # to stall when it is too large to grow
 
     @property
@@ -57,7 +57,7 @@ class Runner:
     @property
     def handicap(self) -> float:
         """The lowest runs next. A network that is 100 times closer gets about 5 times the effort."""
-        return min(self.misfit, 1e3) * (self.effort + 10) ** 3 * 10.0 ** min(self.stalls, 6)
+        return min(self.misfit, 1e3) * (self.effort + 10) ** 3 * 10.0 ** min(max(self.stalls, 0), 6)
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,11 @@ class Refiner:
     def singularities(self, moving: Evolution | None) -> list[Singularity]:
         """Those at which the latest fit's residual gathers, unless a richer fit shows it to be merely rough."""
         found = [] if self.done or self.job.network else suspects(self.sampler, self.latest, moving)
-        return found if found and enrich(self.latest, self.sampler).misfit > 0.3 * self.misfit else []
+        if not found or enrich(self.latest, self.sampler).misfit < 0.3 * self.misfit:
+            return []
+        kinds = " and ".join(dict.fromkeys(each.kind for each in found))
+        self.monitor.decide("added singular inputs", f"the fit stalls at {kinds}")
+        return found
 
     def round(self, runner: Runner) -> None:
         if self.job.guess and not runner.effort:
@@ -155,7 +159,7 @@ class Refiner:
         self.latest, misfit = fit.trial, fit.misfit
         self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
         del fit  # its factors are large
-        stalled = runner.effort > 0 and not misfit < runner.misfit / 3
+        stalled = runner.effort > 0 and runner.stalls >= 0 and not misfit < runner.misfit / 3
         runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
         runner.misfit, runner.stalls = misfit, (runner.stalls + 1) * stalled
         runner.steps = 8 if runner.spectral else min(int(1.3 * runner.steps) + 2, 40)
@@ -181,6 +185,9 @@ class Refiner:
         network, weights = trial.network.widened(trial.weights, _GROWTH, self.sampler.rng)
         if trial.size < network.size <= _MAX_PARAMETERS / 2:
             runner.trial = replace(trial, network=network, weights=weights)
+            self.monitor.decide(
+                f"grew a network to {network.size} weights", f"its residual stalled at {runner.misfit:.0e}"
+            )
             if runner.spectral and self.system.linear:
                 runner.steps = 0
         else:
@@ -192,6 +199,7 @@ class Refiner:
         if (np.abs(np.log(deviation / self.latest.scale)) > np.log(5)).any():
             for runner in self.runners:
                 runner.trial = runner.trial.reframed(runner.trial.box, mean, deviation)
+                runner.stalls = -1  # the next misfit will be in other units
 
     def _examine(self, candidate: Trial, runner: Runner) -> None:
         """Examine a candidate, and then each witness in its turn while that promises to meet the goal."""

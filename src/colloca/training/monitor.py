@@ -29,6 +29,7 @@ class Monitor:
         self.limit, self.observer = limit, observer
         self.started = time.perf_counter()
         self.progress, self.history = Progress(), History()
+        self.decisions: list[str] = []
 
     @property
     def seconds(self) -> float:
@@ -44,6 +45,9 @@ class Monitor:
         if self.history.wants(step):
             self.history.add(step, batch.losses(residual), trial)
         self.tell(steps=step, weights=trial.size, residual=float(np.linalg.norm(residual)))
+
+    def decide(self, remedy: str, reason: str) -> None:
+        self.decisions.append(f"{self.progress.stage}: {remedy}, because {reason}.")
 
     def tell(self, **changes: Any) -> None:
         self.progress = replace(self.progress, seconds=self.seconds, **changes)
