@@ -258,3 +258,9 @@ def test_a_thin_boundary_layer():
     )
     x = 1 - np.geomspace(1e-7, 1, 50)
     assert colloca.solve(problem, tol=1e-6)(x=x) == pytest.approx(x - np.exp((x - 1) / 1e-5), abs=1e-5)
+
+
+def test_heating_that_is_switched_on_later():
+    conditions = ["u = 0 at t = 0", "u = where(t > 0.4, 1, 0) at x = 0", "u = 0 at x = 1"]
+    exact = {"u": lambda t, x: erfc(x / np.sqrt(0.04 * np.maximum(t - 0.4, 1e-300)))}
+    assert_solves(heat(conditions=conditions, define={"k": 0.01}), exact, 1e-3)

@@ -156,7 +156,7 @@ def _onset(moving: Evolution, axis: int, place: float, periodic: bool, diffusivi
         ratio = f"({-1 if place > 0 else 1}*{distance}/{depth})"
         return [f"2*{root} - 1", f"erfc{ratio}", f"{root}*exp(-{ratio}^2)"]
 
-    return Singularity("a layer that starts at the first moment", {moving.axis: -moving.direction, axis: place}, inputs)
+    return Singularity("a layer that a sudden change starts", {moving.axis: -moving.direction, axis: place}, inputs)
 
 
 def _diffusivity(system: System, moving: Evolution, rough: Trial, axis: int, points: Array) -> float | None:

@@ -30,7 +30,7 @@ class March:
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
-        self.onsets: list[Singularity] = []
+        self.onsets: dict[float, list[Singularity]] = {}  # by the time at which they start
         found = [
             time for block in job.system.blocks for time in breaks(block.formula, block.patch, moving.axis, job.rng)
         ]
@@ -80,9 +80,9 @@ class March:
                 break
             length /= 3
         refiner = next(each for each in tried if each.done or each.misfit <= max(_ROUGH, 1.5 * least))
-        if not (self.parts or self.onsets or self.monitor.expired):
-            self.onsets = refiner.singularities(self.moving)
-            if self.onsets:
+        if self.now not in self.onsets and not self.monitor.expired:
+            self.onsets[self.now] = refiner.singularities(replace(self.moving, start=self.now))
+            if self.onsets[self.now]:
                 return self._opening()
         # With no grip on any, something in space is the obstacle, and a short window leaves the network free for it.
         return tried[min(2, len(tried) - 1)] if least > 0.1 and refiner is tried[0] else refiner
@@ -130,7 +130,7 @@ class March:
             return tol * (size if end == self.moving.end else np.maximum(size, 100 * NOISE * self.natural))
 
         expected = expected_scales(system, self.rng, self.natural)
-        extras = () if self.parts else inputs_for(self.onsets, box.width)
+        extras = inputs_for(self.onsets.get(self.now, []), box.width)
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
         refiner = Refiner(self.job, system, scales, goal, floor, extras, legacy)
         if earlier:
@@ -141,7 +141,7 @@ class March:
         """The last window's leader goes first, and the other network gets its turn if the leader falters."""
         refiner.rate = earlier.rate
         leader = earlier.leader if earlier.done else min(earlier.runners, key=lambda runner: runner.misfit)
-        singular = self.onsets and not earlier.legacy
+        singular = self.onsets.get(earlier.system.box.ends(self.moving.axis)[self.moving.direction < 0])
         # A network that grew for one hard window need not slow down all the rest.
         needs_size = earlier.excess(earlier.best) > 0.03 and not leader.spectral
         for old, new in zip(earlier.runners, refiner.runners):

@@ -20,7 +20,6 @@ from colloca.problem.problem import Problem
 from colloca.strategies import parts
 from colloca.strategies.guesses import fitted, starting_point
 from colloca.strategies.recipe import Recipe, ramps
-from colloca.training.adapters import AdaptedFeed
 from colloca.training.loop import train
 from colloca.training.monitor import Monitor
 
@@ -92,26 +91,7 @@ class Run:
 
     def _training(self, system: System, patience: int = 1) -> Iterator[None]:
         """Train through every phase, pausing now and then for the caller to look."""
-        recipe, newton = self.recipe, self.recipe.optimizer == "gauss-newton"
-        interior = (
-            (5 if recipe.weighting == "self-adaptive" else 2) * self.trial.size // len(system.blocks[0].names)
-            if newton
-            else 2500
-        )
-        points = {"interior": interior} | recipe.points
-        counts = {
-            "equation": points["interior"],
-            "boundary": 400,
-            "initial": 200,
-            "interface": 600,
-            "data": 10**9,
-        } | points
-        factors = {"boundary": 1.0, "initial": 1.0, "data": 1.0, "interface": 5.0} | recipe.weights
-        factors["equation"] = recipe.weights.get("residual", 1.0)
-        adapters = parts.adapters(self.problem, recipe, self.rng)
-        feed = AdaptedFeed(system, self.trial, counts, factors, recipe.scaled, adapters, self.rng)
-        if newton:
-            feed.every = 1
+        feed, newton = parts.feed(system, self.trial, self.recipe, self.rng), self.recipe.optimizer == "gauss-newton"
         for place, (optimiser, steps) in enumerate(self.phases):
             optimiser.restart()
             if place:  # L-BFGS needs a loss that holds still

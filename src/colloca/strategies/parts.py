@@ -7,11 +7,12 @@ from colloca.discretise.system import System
 from colloca.errors import InputError
 from colloca.networks.base import Network
 from colloca.networks.mlp import MLP
+from colloca.networks.trial import Trial
 from colloca.problem.evolution import evolution, order_in
 from colloca.problem.problem import Problem
 from colloca.strategies.recipe import Recipe
 from colloca.strategies.starts import network_for
-from colloca.training.adapters import Adapter
+from colloca.training.adapters import AdaptedFeed, Adapter
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.samplers import R3, ResidualBased, Uniform
 from colloca.training.weightings import Causal, SelfAdaptive
@@ -115,7 +116,20 @@ def phases(recipe: Recipe, shares: int) -> list[tuple[Any, int]]:
     return found
 
 
-def adapters(problem: Problem, recipe: Recipe, rng: Rng) -> list[Adapter]:
+def feed(system: System, trial: Trial, recipe: Recipe, rng: Rng) -> AdaptedFeed:
+    newton = recipe.optimizer == "gauss-newton"
+    rows = (5 if recipe.weighting == "self-adaptive" else 2) * trial.size
+    interior = recipe.points.get("interior", rows // len(system.blocks[0].names) if newton else 2500)
+    counts = {"equation": interior, "boundary": 400, "initial": 200, "interface": 600, "data": 10**9} | recipe.points
+    factors = {"equation": recipe.weights.get("residual", 1.0), "boundary": 1.0, "initial": 1.0, "data": 1.0}
+    factors |= {"interface": 5.0} | recipe.weights
+    built = AdaptedFeed(system, trial, counts, factors, recipe.scaled, _adapters(system.problem, recipe, rng), rng)
+    if newton:
+        built.every = 1
+    return built
+
+
+def _adapters(problem: Problem, recipe: Recipe, rng: Rng) -> list[Adapter]:
     """The sampler, then the weighting. Gauss–Newton takes few steps, so its rates are far higher than Adam's."""
     newton = recipe.optimizer == "gauss-newton"
     # On fixed points Gauss–Newton drives the loss to nothing while the function swings between them.

@@ -1,0 +1,138 @@
+"""From a statement's texts to a scope, a box and constraints."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from colloca.errors import InputError, located, suggest
+from colloca.geometry.box import Box
+from colloca.language.complex import split
+from colloca.language.conditions import Periodic, Placed, read_condition
+from colloca.language.evaluate import constant
+from colloca.language.expressions import Reader
+from colloca.language.nodes import Expr, Held, Integrated, Jet, Normal, find
+from colloca.language.scope import Scope
+from colloca.problem.functions import function_node
+from colloca.problem.regions import Constraint, Patch, inside_range, locate
+from colloca.problem.schema import Statement
+
+MAX_COORDINATES = 4
+
+
+def read_scope(statement: Statement, functions: Mapping[str, Callable[..., Any]]) -> Scope:
+    names = tuple(statement.domain)
+    if len(names) > MAX_COORDINATES:
+        raise InputError(f"[domain] has {len(names)} coordinates; up to {MAX_COORDINATES} are supported.")
+    if statement.time is not None and statement.time not in names:
+        raise InputError(f"time = '{statement.time}' is not a coordinate. {suggest(statement.time, names)}")
+    over: dict[str, tuple[int, ...]] = dict.fromkeys(statement.infer, ())
+    for unknown, own in statement.unknowns.items():
+        for name in set(own or ()) - set(names):
+            raise InputError(
+                f"the unknown '{unknown}' is over '{name}', which is no coordinate. {suggest(name, names)}"
+            )
+        if own is not None:
+            over[unknown] = tuple(axis for axis, name in enumerate(names) if name in own)
+    unknowns = (*statement.unknowns, *statement.infer)
+    for name in set(statement.complex) - set(unknowns):
+        raise InputError(f"'complex' lists '{name}', which is not an unknown. {suggest(name, unknowns)}")
+    time = next((names.index(name) for name in (statement.time, "t", "time") if name in names), None)
+    nodes = {name: function_node(name, function, names) for name, function in functions.items()}
+    scope = Scope(
+        names, unknowns, statement.define | nodes, time, statement.coordinates, tuple(statement.complex), over
+    )
+    if statement.coordinates is not None:
+        scope.space()
+    return scope
+
+
+def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int, Expr]:
+    """Expressions for whole unknowns, as real ones by field."""
+    scope = reader.scope
+    found: dict[int, Expr] = {}
+    for name, text in texts.items():
+        with located(f"{table} '{name}'"):
+            if name not in scope.unknowns:
+                raise InputError(f"this is not an unknown. {suggest(name, scope.unknowns)}")
+            value, index = reader.expression(text), scope.owners.index(name)
+            if (
+                isinstance(value, tuple)
+                or find((Jet, Normal), value)
+                or scope.free_axes(value) - set(scope.axes(index))
+            ):
+                raise InputError("this must be a scalar. Use only constants and the unknown's own coordinates.")
+            found.update(zip(range(index, index + scope.owners.count(name)), split(value)))
+    return found
+
+
+def read_box(statement: Statement, reader: Reader) -> Box:
+    ranges = []
+    for name, bounds in statement.domain.items():
+        with located(f"the range of '{name}' in [domain]"):
+            low, high = (constant(reader.expression(bound)) for bound in bounds)
+            if not low < high:
+                raise InputError(f"it runs from {low:g} to {high:g}. Put the smaller bound first.")
+            if name == "r" and low < 0 and statement.coordinates not in (None, "cartesian"):
+                raise InputError("a radius cannot be negative. Start it at 0.")
+        ranges.append((low, high))
+    return Box(*zip(*ranges))
+
+
+def _label(kind: str, key: str) -> str:
+    return f"{kind} {key}" if key.isdigit() else key
+
+
+def _held_inside(residuals: Sequence[Expr], box: Box, scope: Scope) -> None:
+    for held in find(Held, *residuals):
+        if not isinstance(held, Integrated):
+            inside_range(float(held.args[2]), box, scope, int(held.args[1]))
+
+
+def interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr]:
+    if find(Normal, *residuals):
+        raise InputError("dn and normal exist only in boundary conditions. Write a plain derivative, such as u_x.")
+    _held_inside(residuals, box, scope)
+    return residuals
+
+
+def _constraining(residuals: Sequence[Expr]) -> tuple[Expr, ...]:
+    if not all(find(Jet, residual) for residual in residuals):
+        raise InputError("no unknown is left in it, so it constrains nothing. Check the names against 'unknowns'.")
+    return tuple(residuals)
+
+
+def read_equations(statement: Statement, reader: Reader, box: Box) -> tuple[Constraint, ...]:
+    equations = []
+    for key, text in statement.equations.items():
+        with located(name := _label("equation", key)):
+            residuals = _constraining(interior(reader.equation(text), box, reader.scope))
+        equations.append(Constraint(name, text, "equation", residuals, (Patch(box),)))
+    return tuple(equations)
+
+
+def read_conditions(
+    statement: Statement, reader: Reader, box: Box
+) -> tuple[tuple[Constraint, ...], tuple[frozenset[int], ...]]:
+    scope = reader.scope
+    periodic: list[set[int]] = [set() for _ in scope.fields]
+    written: list[tuple[str, str, Placed]] = []
+    for key, text in statement.conditions.items():
+        with located(name := _label("condition", key)):
+            condition = read_condition(reader, text)
+        if isinstance(condition, Periodic):
+            for unknown in condition.unknowns:
+                periodic[unknown].update(set(condition.axes) & set(scope.axes(unknown)))
+        else:
+            written.append((name, text, condition))
+    conditions: list[Constraint] = []
+    explicit = sum(placed.place != "elsewhere" for _, _, placed in written)
+    for name, text, placed in sorted(written, key=lambda entry: entry[2].place == "elsewhere"):
+        with located(f"{name} ('{text}')"):
+            _held_inside(placed.residuals, box, scope)
+            unknowns = {jet.unknown for jet in find(Jet, *_constraining(placed.residuals))}
+            others = [other for other in conditions[:explicit] if len(unknowns) > 1 or unknowns <= other.unknowns]
+            # Faces count as a boundary only for an unknown that varies across them and does not wrap round.
+            walled = set().union(*(set(scope.axes(index)) - periodic[index] for index in unknowns))
+            patches = locate(placed, box, scope, set(scope.space_axes) - walled, others)
+        kind = "initial" if scope.time in placed.fixed else "boundary"
+        conditions.append(Constraint(name, text, kind, placed.residuals, patches))
+    return tuple(conditions), tuple(map(frozenset, periodic))
