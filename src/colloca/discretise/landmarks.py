@@ -10,11 +10,11 @@ import sympy as sp
 from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Formula
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Coordinate, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
+from colloca.language.nodes import Coordinate, Exp, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
 from colloca.problem.regions import Patch
 
 _WALKERS, _ROUNDS, _SCAN = 48, 14, 20_000
-_PEAKED = (sp.exp, sp.sech, sp.cosh, sp.tanh, sp.erf, sp.erfc, sp.atan, sp.log, Positive)
+_PEAKED = (Exp, sp.sech, sp.cosh, sp.tanh, sp.erf, sp.erfc, sp.atan, sp.log, Positive)
 
 
 def landmarks(formula: Formula, patch: Patch, rng: Rng) -> Array:

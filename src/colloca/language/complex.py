@@ -5,7 +5,7 @@ import functools
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Expr, Held, Where
+from colloca.language.nodes import Exp, Expr, Held, Where
 
 Pair = tuple[Expr, Expr]
 
@@ -37,7 +37,7 @@ def split(expression: Expr) -> Pair:
         if node.is_Pow:
             return _exp(*_times(parts(node.exp), _log(a, b)))
         rules = {
-            sp.exp: lambda: _exp(a, b),
+            Exp: lambda: _exp(a, b),
             sp.log: lambda: _log(a, b),
             sp.sin: lambda: (sp.sin(a) * sp.cosh(b), sp.cos(a) * sp.sinh(b)),
             sp.cos: lambda: (sp.cos(a) * sp.cosh(b), -sp.sin(a) * sp.sinh(b)),
@@ -56,7 +56,7 @@ def _times(left: Pair, right: Pair) -> Pair:
 
 
 def _exp(a: Expr, b: Expr) -> Pair:
-    return sp.exp(a) * sp.cos(b), sp.exp(a) * sp.sin(b)
+    return Exp(a) * sp.cos(b), Exp(a) * sp.sin(b)
 
 
 def _log(a: Expr, b: Expr) -> Pair:

@@ -15,15 +15,16 @@ from colloca.language.calculus import Value, components, componentwise
 from colloca.language.complex import conjugate, real_parts, split
 from colloca.language.evaluate import constant, number
 from colloca.language.grammar import parse, point_at
-from colloca.language.nodes import Expr, Held, Integrated, Larger, Magnitude, Positive, Where, sign
+from colloca.language.nodes import Exp, Expr, Held, Integrated, Larger, Magnitude, Positive, Where, sign
 from colloca.language.scope import Scope
 
 MAX_NODES = 200_000
 
-_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sech", "exp", "log", "erf", "erfc")
+_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sech", "log", "erf", "erfc")
 _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
     **{name: (1, getattr(sp, name)) for name in _ELEMENTARY},
     "atan2": (2, lambda y, x: sp.atan2(y, x, evaluate=False)),
+    "exp": (1, Exp),
     "sqrt": (1, lambda value: value**sp.S.Half),
     "abs": (1, lambda value: sp.sqrt(sum(part**2 for part in split(value))) if value.has(sp.I) else Magnitude(value)),
     "re": (1, lambda value: split(value)[0]),

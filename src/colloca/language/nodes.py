@@ -58,6 +58,13 @@ class Where(sp.Function):
     """The second argument where the first is not zero, else the third."""
 
 
+class Exp(sp.Function):
+    """SymPy's own splits exp(900.5*(x - 1)) into a factor that underflows and one that overflows."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return self
+
+
 class Magnitude(sp.Function):
     def fdiff(self, argindex: int = 1) -> Expr:
         return sign(self.args[0])
