@@ -95,7 +95,7 @@ def _planned(entries: dict[str, Any]) -> str | None:
         return entries[key] if isinstance(entries.get(key), dict) else {}
 
     uses = {f"{feature} ('{key}')": key in entries for key, feature in _NOT_YET.items()} | {
-        "constants inferred from data ('infer' with 'data')": "infer" in entries and "data" in entries,
+        "constants inferred from data ('infer' with 'data')": bool(entries.get("infer") and entries.get("data")),
         "bounded or varying inferred quantities ('min', 'max', 'of')": any(
             isinstance(entry, dict) and entry.keys() & {"min", "max", "of"} for entry in table("infer").values()
         ),
