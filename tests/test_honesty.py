@@ -75,6 +75,16 @@ def test_a_front_between_all_samples_is_found():
     assert np.abs(trial.jets(found, ((0,), (1,)))[1]).max() > 1e7
 
 
+def test_a_dam_break_is_not_converged():
+    problem = Problem(
+        unknowns=["h", "q"],
+        equations=["h_t + q_x = 0", "q_t + diff(q^2/h + 9.81*h^2/2, x) = 0"],
+        conditions=["h = where(x < 0, 2, 1) at t = 0", "q = 0 at t = 0", "q = 0 on boundary"],
+        domain={"t": (0, 0.1), "x": (-1, 1)},
+    )
+    assert attempt(problem, tol=0.05, time=5).status == "failed"
+
+
 def test_a_shock_without_viscosity_is_not_converged():
     problem = heat(equations=["u_t + u*u_x = 0"], conditions=["u = 0.5 + sin(2*pi*x) at t = 0", "periodic in x"])
     assert attempt(problem, tol=1e-2, time=10).status == "failed"

@@ -264,3 +264,36 @@ def test_heating_that_is_switched_on_later():
     conditions = ["u = 0 at t = 0", "u = where(t > 0.4, 1, 0) at x = 0", "u = 0 at x = 1"]
     exact = {"u": lambda t, x: erfc(x / np.sqrt(0.04 * np.maximum(t - 0.4, 1e-300)))}
     assert_solves(heat(conditions=conditions, define={"k": 0.01}), exact, 1e-3)
+
+
+def test_fast_waves_are_read_from_the_residual():
+    problem = colloca.Problem(
+        unknowns=["u"],
+        equations=["u - u_xx = (1 + 150^2)*sin(150*x)"],
+        conditions=["u = sin(150*x) on boundary"],
+        domain={"x": (0, 1)},
+    )
+    solution, x = colloca.solve(problem, tol=1e-6), np.linspace(0, 1, 999)
+    assert relative_error(solution(x=x), np.sin(150 * x)) < 1e-6
+    assert "faster waves" in solution.report["decisions"][0]
+
+
+def test_a_narrow_source_gets_a_network_of_its_own():
+    define = {"g": "log(1e-4 + (x - 0.37)^2 + (y - 0.6)^2)"}
+    keys = dict(unknowns=["u"], equations=["laplace(u) = laplace(g)"], conditions=["u = g on boundary"])
+    problem = colloca.Problem(**keys, domain={"x": (0, 1), "y": (0, 1)}, define=define)
+    solution, points = colloca.solve(problem), points_in(problem)
+    assert relative_error(solution(**points), solution("g", **points)) < 1e-4
+    assert "narrow spot" in solution.report["decisions"][0]
+
+
+def test_a_cavity_is_reached_by_continuation():
+    problem = colloca.Problem(
+        unknowns=["u", "v", "p"],
+        equations=["dot(grad([u, v]), [u, v]) + grad(p) = laplace([u, v])/400", "u_x + v_y = 0"],
+        conditions=["u = 1 at y = 1", "u = 0 elsewhere", "v = 0 on boundary", "p = 0 at x = 0.5, y = 0.5"],
+        domain={"x": (0, 1), "y": (0, 1)},
+    )
+    solution = colloca.solve(problem, tol=0.05)
+    assert solution("u", x=0.5, y=0.28) == pytest.approx(-0.3287, abs=0.01)  # the least on the centreline
+    assert abs(solution("p", x=1, y=1)) < 100

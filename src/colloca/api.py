@@ -1,6 +1,7 @@
 """`solve`, `compare` and `load`."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
@@ -15,6 +16,7 @@ from colloca.linalg.machine import tuned
 from colloca.networks.trial import values
 from colloca.problem.checks import check
 from colloca.problem.problem import Problem
+from colloca.problem.regions import anchor_of
 from colloca.results import storage
 from colloca.results.comparison import Comparison
 from colloca.results.solution import Solution
@@ -60,7 +62,9 @@ def solve(
             outcome = Run(problem, recipe, goal, rng, monitor).solve()
         else:
             chosen = recipe.network or recipe.width or recipe.depth
-            outcome = solve_auto(problem, goal, rng, monitor, parts.network(problem, recipe) if chosen else None)
+            outcome = solve_auto(
+                problem, goal, rng, monitor, functools.partial(parts.network, recipe=recipe) if chosen else None
+            )
     verdict = outcome.verdict
     report: dict[str, Any] = {
         "status": verdict.status,
@@ -70,7 +74,7 @@ def solve(
         "diagnosis": [dataclasses.asdict(each) for each in verdict.diagnosis],
         "inferred": {
             name: {"value": float(value), "stderr": None}
-            for name, value in zip(problem.unknowns, values(outcome.field, problem.box.centre[None])[0])
+            for name, value in zip(problem.unknowns, values(outcome.field, anchor_of(problem.domain)[None])[0])
             if name not in problem.varying
         },
         "decisions": monitor.decisions,

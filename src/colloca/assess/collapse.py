@@ -6,7 +6,7 @@ A constant solves many equations exactly, so the loss there is tiny however wron
 import numpy as np
 
 from colloca.arrays import Array
-from colloca.assess.diagnosis import Diagnosis, spell_point
+from colloca.assess.diagnosis import Diagnosis
 from colloca.discretise.system import System
 from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Field
@@ -19,7 +19,7 @@ _FLAT = 0.15  # of the steepest slopes
 def collapse(system: System, field: Field) -> tuple[Diagnosis, ...]:
     """For a solution that is already known to be untrustworthy."""
     problem, box = system.problem, system.box
-    points = box.sample(8000, np.random.default_rng(0))
+    points = system.interior.sample(8000, np.random.default_rng(0))
     plan = plan_for(map(tuple, np.eye(len(box.low), dtype=int).tolist()), len(box.low))
     slopes = np.linalg.norm(field.jets(points, plan)[1:] * (np.array(plan[1:]) @ box.width)[:, None, None], axis=0)
     squares = np.sum(system.blocks[0].values(field, points) ** 2, axis=0)
@@ -33,7 +33,7 @@ def collapse(system: System, field: Field) -> tuple[Diagnosis, ...]:
             where = f"after {time} ≈ {moving.start + since * (moving.end - moving.start):.2g}"
             source, remedies = "initial", "marching, curriculum, causal or msffn"
         else:
-            where = f"around {spell_point(problem, np.median(points[flat], axis=0))}" if flat.any() else ""
+            where = f"around {problem.spell(np.median(points[flat], axis=0))}" if flat.any() else ""
             source, remedies = "boundary", "curriculum, msffn or r3"
         # The mark of it: the equations hold far better where nothing happens than where the signal is lost.
         if 0.3 < flat.mean() < 1 and squares[flat].mean() < 0.2 * squares[~flat].mean():

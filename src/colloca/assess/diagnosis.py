@@ -29,7 +29,7 @@ def diagnose(problem: Problem, parts: Sequence[Evidence], natural: Array, expire
     else:
         message = (
             f"The network did not resolve the solution to the tolerance. The residual is largest in {name}, near "
-            f"{spell_point(problem, point)}. Look there for a jump, a thin layer, a singularity or conditions that "
+            f"{problem.spell(point)}. Look there for a jump, a thin layer, a singularity or conditions that "
             "disagree, and smooth it or ask for a looser tolerance."
         )
     late = [Diagnosis("out-of-time", "The time ran out before the tolerance was met. Allow more time.")] * expired
@@ -50,13 +50,8 @@ def blow_up(problem: Problem, moving: Evolution, parts: Sequence[Evidence], reac
     return (Diagnosis("blow-up", message),)
 
 
-def spell_point(problem: Problem, point: Array) -> str:
-    rounded = np.round(point / problem.box.width, 3) * problem.box.width + 0.0
-    return ", ".join(f"{name} = {value:.3g}" for name, value in zip(problem.coordinates, rounded))
-
-
 def _ill_posed(problem: Problem, evidence: Evidence, natural: Array) -> Diagnosis:
-    points = evidence.witness.box.sample(2000, np.random.default_rng(0))
+    points = problem.domain.part(evidence.witness.box).sample(2000, np.random.default_rng(0))
     mode = (
         values(evidence.witness.moved(evidence.mode), points) - values(evidence.witness, points)
     ) / evidence.witness.scale
@@ -65,7 +60,7 @@ def _ill_posed(problem: Problem, evidence: Evidence, natural: Array) -> Diagnosi
     if mode.std() < 0.01 * abs(mode.mean()):
         free, remedy = f"a constant can be added to {name}", f"Fix {name} at one point"
     else:
-        place = spell_point(problem, points[np.abs(mode).argmax()])
+        place = problem.spell(points[np.abs(mode).argmax()])
         free, remedy = f"{name} can change, most of all near {place},", "Add a condition there"
     # At a resonance the residual either stays, or goes only as the free mode's amplitude runs away.
     if evidence.remaining > max(1e-3, evidence.misfit / 2) or (evidence.deviation > 1e4 * natural).any():

@@ -67,14 +67,14 @@ class Legacy:
 
 def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = None) -> tuple[Evidence, Trial]:
     """The evidence on `candidate`, and a better solution of the same system that was found on the way."""
-    sampler.consider(hidden_layers(candidate, sampler.system.blocks[0].formula.plan, sampler.rng))
+    sampler.consider(hidden_layers(candidate, sampler.system, sampler.rng))
     fit = enrich(candidate, sampler)
     witness, held_out, remaining = fit.trial, fit.held_out, fit.misfit
     # One wild point must not make the witness look like a great improvement.
     misfit = min(held_out.norm(candidate), fit.batch.norm(candidate))
     stability, mode, response = _stability(fit, sampler)
     points = np.concatenate(
-        [_even(sampler, _POINTS), sampler.chosen[0][sampler.system.clearance(sampler.chosen[0]) == 1]]
+        [_even(sampler, _POINTS), sampler.chosen[0][sampler.system.clear(sampler.chosen[0], crowded=True)]]
     )
     answer, local = values(candidate, points), values(witness, points)
     stability /= max(1.0, float(np.max(local[:_POINTS].std(axis=0) / witness.scale)))  # if the scale was set too small
@@ -116,8 +116,8 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
 
 
 def _even(sampler: GuidedSampler, count: int) -> Array:
-    points = sampler.system.box.sample(count, sampler.rng)
-    return np.resize(points[sampler.system.clearance(points) == 1], points.shape)
+    points = sampler.system.interior.sample(count, sampler.rng)
+    return np.resize(points[sampler.system.clear(points)], (count, points.shape[1]))
 
 
 def _distance(gap: Array) -> Array:

@@ -7,15 +7,16 @@ inside, and bisection finds it. This is the flux balance over a box, for equatio
 import numpy as np
 
 from colloca.arrays import Array, Rng
-from colloca.networks.taylor import Plan
+from colloca.discretise.system import System
 from colloca.networks.trial import Trial
 
 _SEGMENTS, _SUSPECTS, _LENGTH = 600, 16, 0.02
 
 
-def hidden_layers(trial: Trial, plan: Plan, rng: Rng) -> Array:
-    """Points on the thinnest fronts in the jets of `plan`. There are none where all balances hold."""
+def hidden_layers(trial: Trial, system: System, rng: Rng) -> Array:
+    """Points on the thinnest fronts in the jets that the equations use. There are none where all balances hold."""
     box, found = trial.box, [np.empty((0, len(trial.box.low)))]
+    plan, domain = system.blocks[0].formula.plan, system.problem.domain
     for axis in range(len(box.low)):
         step = np.eye(len(box.low), dtype=int)[axis]
         pairs = [(row, plan.index(up)) for row, orders in enumerate(plan) if (up := tuple(orders + step)) in plan]
@@ -24,6 +25,11 @@ def hidden_layers(trial: Trial, plan: Plan, rng: Rng) -> Array:
         length = _LENGTH * box.width[axis]
         starts = box.between(axis, box.low[axis], box.high[axis] - length).sample(_SEGMENTS, rng)
         starts[:40:2, axis], starts[1:40:2, axis] = box.low[axis], box.high[axis] - length  # layers cling to walls
+        if domain.shape or system.division:  # the balance holds only within one region
+            along = (starts + length * np.linspace(1e-6, 1 - 1e-6, 9)[:, None, None] * step).reshape(-1, len(step))
+            regions = np.where(domain.contains(along), system.regions(along), np.nan).reshape(9, -1)
+            if not len(starts := starts[(regions == regions[0]).all(axis=0)]):
+                continue
         left, right = trial.jets(starts, plan), trial.jets(starts + length * step, plan)
         sizes = np.maximum(np.abs(left).mean(axis=1, keepdims=True), trial.factors(plan))
         sizes[0] = trial.scale

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
-import csv
 import itertools
 import sys
 from collections.abc import Iterator
@@ -121,6 +120,7 @@ def evaluate(
 
     from colloca.problem.tables import read_columns
     from colloca.results import storage
+    from colloca.results.exports import write_table
     from colloca.results.solution import Solution
 
     with _plain_errors():
@@ -130,10 +130,40 @@ def evaluate(
         rows = np.hstack([table, solution.evaluate(expressions, table).T])
         if solution.status != "converged":
             print(f"Warning: {solution.summary()}", file=sys.stderr)
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        # A spreadsheet would run a heading such as -u_x as a formula; in brackets it is the same expression, and text.
-        writer.writerow([*names, *(f"({text})" if text.lstrip()[0] in "+-" else text for text in expressions)])
-        writer.writerows(row.tolist() for row in rows)
+        write_table(sys.stdout, [*names, *expressions], rows)
+
+
+@app.command()
+def export(
+    run: Run,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Ending in .vtu, .nc or .csv. Default: a new one in DIR."),
+    ] = None,
+    kind: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="vtu, netcdf or csv, when there is no -o.")
+    ] = "vtu",
+    expr: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]EXPR", help="What to write. May be repeated. Default: the unknowns."),
+    ] = None,
+    points: Annotated[int | None, typer.Option(metavar="N", help="Grid points along the longest side.")] = None,
+    times: Annotated[int, typer.Option(metavar="N", help="How many times to write.")] = 21,
+) -> None:
+    """Write a solution for other programs: VTU for ParaView, NetCDF or CSV."""
+    from colloca.results import exports, storage
+    from colloca.results.solution import Solution
+
+    with _plain_errors():
+        solution = Solution(*storage.load(run))
+        if (suffix := exports.FORMATS.get(kind.lower())) is None:
+            raise InputError(f"'{kind}' is not a format. {suggest(kind, exports.FORMATS)}")
+        if suffix == ".vtu" and solution.problem.scope.time is not None:
+            suffix = ".pvd"
+        written = exports.export(solution, output or _unused(str(run / "solution"), suffix), expr or (), points, times)
+        if solution.status != "converged":
+            print(f"Warning: {solution.summary()}", file=sys.stderr)
+        print(f"Wrote {written}")
 
 
 @app.command()
@@ -179,8 +209,14 @@ def report(run: Run) -> None:
 
 
 @app.command()
-def check(file: File, settings: Settings = None) -> None:
-    """Say what a problem file means, and what it lacks, without training."""
+def check(
+    file: File,
+    settings: Settings = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE.png", help="Where to draw. Default: NAME.places.png.")
+    ] = None,
+) -> None:
+    """Say what a problem file means and what it lacks, and draw each condition's place, without training."""
     from colloca.problem.checks import gaps
     from colloca.problem.describe import describe
 
@@ -191,7 +227,15 @@ def check(file: File, settings: Settings = None) -> None:
 
             recipe_for(problem, {})
         notes = [f"Perhaps missing: {gap}." for gap in gaps(problem)]
-        print(problem.title, *describe(problem), *(notes or ["No fault found."]), sep="\n")
+        print(problem.title, *describe(problem), *(notes or ["No fault found."]), sep="\n", flush=True)
+        if output or len(problem.scope.space_axes) > 1:
+            from colloca.results.places import places
+
+            target = output or Path(f"{Path(file).stem}.places.png")
+            if not output and target.exists() and b"Software\0Colloca" not in target.read_bytes():
+                target = _unused(f"{Path(file).stem}.places", ".png")
+            places(problem).savefig(target, format="png", metadata={"Software": "Colloca"})
+            print(f"The places are drawn in {target}")
 
 
 @app.command()

@@ -55,12 +55,15 @@ class Batch:
         parts = np.split(residual, ends[:-1])
         return [part.reshape(*group.weights.shape, *part.shape[1:]) for part, group in zip(parts, self.groups)]
 
-    def linearise(self, trial: Trial) -> tuple[Array, Array]:
-        """The residual, and its Jacobian by the trial function's parameters."""
+    def linearise(self, trial: Trial, about: Field | None = None) -> tuple[Array, Array]:
+        """The residual and its Jacobian by the parameters. With `about`, of the equations linearised there."""
         count = sum(group.weights.size for group in self.groups)
         residual, jacobian = np.empty(count), np.empty((count, trial.size))
         for group, part, rows in zip(self.groups, self.split(residual), self.split(jacobian)):
-            values, probes = group.block.formula.linearise(trial, group.site)
+            values, probes = group.block.formula.linearise(about or trial, group.site)
+            for points, plan, jets, cotangents, mixing in probes if about else ():
+                change = np.sum(cotangents * (trial.jets(points, plan) - jets), axis=(1, 3))
+                values += [mix @ change[0] for mix in mixing] if mixing else change
             part[:] = group.weights * values
             if not probes or probes[0].mixing:
                 rows[:] = 0

@@ -9,7 +9,6 @@ from colloca.discretise.system import Block, System, formula_in
 from colloca.language.evaluate import number
 from colloca.language.nodes import Expr, Held
 from colloca.problem.evolution import state_jets
-from colloca.problem.regions import Patch
 
 _NUDGE = 1e-11  # of the width: enough to land on one side of a seam
 
@@ -18,7 +17,12 @@ def _matching(
     system: System, kind: str, name: str, parts: Sequence[Expr], axis: int, here: float, there: float
 ) -> Block:
     gaps = [part - Held(part, axis, number(there)) for part in parts]
-    return Block(kind, (name,) * len(gaps), formula_in(system.problem, gaps), Patch(system.box.at(axis, here)))
+    return Block(
+        kind,
+        (name,) * len(gaps),
+        formula_in(system.problem, gaps),
+        system.problem.domain.part(system.box.at(axis, here)),
+    )
 
 
 def with_soft_periodicity(system: System) -> System:
@@ -45,4 +49,4 @@ def with_seams(system: System, counts: Sequence[int]) -> System:
         for cut in np.linspace(*system.box.ends(axis), count + 1)[1:-1].tolist():
             name = f"the seam at {problem.coordinates[axis]} = {cut:.4g}"
             added.append(_matching(system, "interface", name, list(parts), axis, cut + nudge, cut - nudge))
-    return replace(system, blocks=(*system.blocks, *added))
+    return replace(system, blocks=(*system.blocks, *(block for block in added if block.patch.share)))

@@ -13,14 +13,14 @@ import numpy as np
 import sympy as sp
 
 from colloca.arrays import Array
-from colloca.discretise.quadrature import rule
 from colloca.geometry.box import Box
+from colloca.geometry.quadrature import panels
 from colloca.language.calculus import partial
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Expr, Held, Integrated, Jet, Positive, find, walk
+from colloca.language.nodes import Expr, Held, Integrated, Jet, Normal, Positive, Shifted, Summed, find, walk
 from colloca.networks.taylor import Plan, plan_for
 from colloca.networks.trial import Field
-from colloca.problem.regions import Patch
+from colloca.problem.patches import Patch, leaves
 
 _NODES = 40_000  # for all the points of one integral together
 
@@ -58,9 +58,10 @@ class Formula:
         self.held = {node: Formula(node.args[:1], box, unknowns) for node in nodes if isinstance(node, Held)}
         self.partials = [[partial(expression, leaf) for expression in expressions] for leaf in (*self.jets, *self.held)]
         slopes = [slope for row in self.partials for slope in row]
-        self.linear: bool = not find((Jet, Held), *slopes) and all(inner.linear for inner in self.held.values())
+        self.linear: bool = not find(Jet, *slopes) and all(inner.linear for inner in self.held.values())
         self.linear &= not find(Jet, *find(Positive, *expressions))
         self.given = _given([*expressions, *slopes])
+        self.sided = bool(find((Normal, Shifted), *expressions))
 
     @functools.cached_property
     def signature(self) -> Hashable:
@@ -70,21 +71,32 @@ class Formula:
         return shapes, tuple(inner.signature for inner in self.held.values())
 
     def site(self, points: Array, patch: Patch) -> Site:
-        known = patch.leaves(points)
+        return self._site(points, patch.normals(points) if self.sided else np.zeros(points.shape))
+
+    def _site(self, points: Array, normals: Array) -> Site:
         held = []
         for node, inner in self.held.items():
-            axis, moved = int(node.args[1]), points.copy()
-            if isinstance(node, Integrated):
+            axes, moved, groups = list(node.axes), points, np.arange(len(points))
+            nodes, weights, own = np.array([node.args[2:]], float), np.ones(1), None
+            if isinstance(node, Shifted):
+                moved = self.box.wrapped(points + float(node.args[1]) * normals)
+            elif isinstance(node, Integrated | Summed):
                 # Points that differ only in coordinates that are integrated away share their integral.
                 away = _integrated_axes(node)
-                moved[:, away] = 0
-                moved, groups = np.unique(moved, axis=0, return_inverse=True)
-                nodes, weights = rule(*self.box.ends(axis), (_NODES / max(len(moved), 1)) ** (1 / len(away)), self.rng)
-            else:
-                nodes, weights, groups = np.array([float(node.args[2])]), np.ones(1), np.arange(len(points))
-            moved = np.repeat(moved, len(nodes), axis=0)
-            moved[:, axis] = np.resize(nodes, len(moved))
-            held.append((inner.site(moved, patch), weights, groups))
+                masked = np.where(np.isin(range(points.shape[1]), away), 0, points)
+                moved, first, groups = np.unique(masked, axis=0, return_index=True, return_inverse=True)
+                if isinstance(node, Summed):
+                    nodes, weights, own = node.rule(self.rng)
+                else:
+                    count = max((_NODES / max(len(moved), 1)) ** (1 / len(away)), 24)
+                    nodes, weights = panels(np.array(self.box.ends(axes[0])), count, self.rng)
+            facing = np.repeat(normals if moved is points or not axes else normals[first], len(weights), axis=0)
+            moved = np.repeat(moved, len(weights), axis=0)
+            moved[:, axes] = np.resize(nodes, (len(moved), len(axes)))
+            if own is not None:
+                facing[:, axes] = np.resize(own, (len(moved), len(axes)))
+            held.append((inner._site(moved, facing), weights, groups))
+        known = leaves(points, normals)
         return Site(points, tuple(evaluate(node, known) for node in self.given), tuple(held))
 
     def _known(self, field: Field, site: Site, xp: ModuleType) -> tuple[dict[Expr, Array], Array]:
@@ -118,7 +130,7 @@ class Formula:
 
 
 def _integrated_axes(node: Expr) -> list[int]:
-    return [int(node.args[1]), *_integrated_axes(node.args[0])] if isinstance(node, Integrated) else []
+    return [*node.axes, *_integrated_axes(node.args[0])] if isinstance(node, Integrated | Summed) else []
 
 
 def _stacked(expressions: Sequence[Expr], known: dict[Expr, Array], count: int, xp: ModuleType) -> Array:

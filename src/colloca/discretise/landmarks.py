@@ -11,7 +11,7 @@ from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Formula
 from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Exp, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
-from colloca.problem.regions import Patch
+from colloca.problem.patches import Patch
 
 _WALKERS, _ROUNDS, _SCAN = 48, 14, 20_000
 _PEAKED = (Exp, sp.sech, sp.cosh, sp.tanh, sp.erf, sp.erfc, sp.atan, sp.log, Positive)
@@ -19,22 +19,22 @@ _PEAKED = (Exp, sp.sech, sp.cosh, sp.tanh, sp.erf, sp.erfc, sp.atan, sp.log, Pos
 
 def landmarks(formula: Formula, patch: Patch, rng: Rng) -> Array:
     found = [np.empty((0, len(patch.box.low)))]
-    if not patch.box.dimension:
+    if not patch.dimension:
         return found[0]
     nodes = [node for node in walk(*formula.expressions, stop=Held) if not find((Jet, Held), node)]
     arguments = {node.args[0] for node in nodes if isinstance(node, _PEAKED)}
     arguments |= {node.base for node in nodes if node.is_Pow and not (node.exp.is_Integer and node.exp > 0)}
     arguments |= {1 / node.base for node in nodes if node.is_Pow and node.exp.is_Number and node.exp > 8}
     for argument in sorted(arguments, key=sp.default_sort_key):
-        if find(Coordinate, argument):
+        if find(Coordinate, argument) and not hasattr(argument, "shape"):
             found.append(_descend(argument, patch, rng))
     # What the caller supplies cannot be looked into, so it is scanned for outliers instead.
     for node in nodes:
         if isinstance(node, Supplied) and node.orders and not any(node.orders):
             points = patch.sample(_SCAN, rng)
-            heights = evaluate(node, patch.leaves(points))
+            heights = patch.values(node, points)
             found.append(points[np.argsort(np.abs(heights - np.median(heights)))[-_WALKERS:]])
-    return patch.keep(np.concatenate(found))
+    return patch.onto(np.concatenate(found))
 
 
 def breaks(formula: Formula, patch: Patch, axis: int, rng: Rng) -> list[float]:
@@ -64,7 +64,7 @@ def _descend(argument: Expr, patch: Patch, rng: Rng) -> Array:
             tried = patch.box.near(np.repeat(best[None], 12, axis=0), rng, reach)
             tried[0] = best
             flat = tried.reshape(-1, best.shape[1])
-            heights = np.broadcast_to(np.abs(evaluate(argument, patch.leaves(flat))), len(flat))
+            heights = np.abs(patch.values(argument, flat))
             best = tried[np.nan_to_num(heights, nan=np.inf).reshape(12, -1).argmin(axis=0), np.arange(_WALKERS)]
         trail.append(patch.box.near(best, rng, reach))
     return np.concatenate(trail)

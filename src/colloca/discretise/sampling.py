@@ -1,14 +1,21 @@
 """Fresh points, half of them where the residual is large, each weighted by the size of its equation's terms."""
 
+import functools
+
 import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.discretise.batch import Batch, Group
 from colloca.discretise.landmarks import landmarks
 from colloca.discretise.system import Block, System
+from colloca.networks.composite import Composite
 from colloca.networks.trial import Trial
 
 _EDGES = 0.4  # high-order fits swing at the faces unless points crowd there
+
+_HEAVIEST = 6.0  # a point's weighted terms, against the usual ones
+_FOCUSED = 2.0  # a local network is fitted on more points for its size, as they span many scales
+_CROWD = 0.1  # the weight that crowded points keep where they have a network of their own
 
 
 class GuidedSampler:
@@ -21,39 +28,85 @@ class GuidedSampler:
 
     def consider(self, points: Array) -> None:
         """Keep these interior points among the candidates from now on."""
-        self.marks[0] = np.concatenate([self.marks[0], points])
+        self.marks[0] = np.concatenate([self.marks[0], self.system.interior.keep(points)])
 
     def draw(self, trial: Trial, rows: int) -> Batch:
         counts = self.system.counts(rows)
         return Batch(tuple(self._group(place, trial, count) for place, count in enumerate(counts)))
 
+    def _even(self, block: Block, count: int) -> Array:
+        """Each region has a network, so it gets its share however small it is."""
+        system, patch, rng = self.system, block.patch, self.rng
+        if not (patch.dimension and system.division):
+            return patch.sample(count, rng, _EDGES)
+        whole = patch.dimension == system.box.dimension
+        found = [patch.sample(count * (2 + 2 * (not whole)) // 5 + 1, rng, _EDGES)]
+        for region, part in enumerate(system.parts):
+            points = patch.onto(part.sample(2 * count // 5 // len(system.parts) + 20, rng, _EDGES))
+            found.append(points[system.regions(points) == region])
+        seams = [other.patch for other in system.blocks if other.kind == "interface"] * whole
+        for seam in seams:
+            points = seam.sample(count // 5 // len(seams) + 1, rng, _EDGES)
+            points = np.resize(points, (max(len(points), count // 5 // len(seams)), points.shape[1]))
+            normals = seam.normals(points) * rng.choice([-1, 1], (len(points), 1))
+            widths = np.array([part.box.width for part in system.parts])
+            depths = np.abs(normals) * widths[system.regions(points + 1e-9 * normals * system.box.width)]
+            found.append(
+                patch.onto(
+                    points + 0.1 * rng.random((len(points), 1)) ** 3 * normals * depths.max(axis=1, keepdims=True)
+                )
+            )
+        return np.vstack(found)
+
+    def _focused(self, block: Block, count: int) -> list[Array]:
+        """The same for each focus, when the block has `count` points in all."""
+        patch, foci = block.patch, self.system.foci * bool(block.patch.dimension)
+        if patch.dimension == self.system.box.dimension:
+            return [focus.points(patch, int(_FOCUSED * count / (len(foci) + 2.5)) + 1, self.rng) for focus in foci]
+        return [focus.points(patch, int(0.8 * count / patch.extent / len(foci) ** 0.4), self.rng) for focus in foci]
+
     def _group(self, place: int, trial: Trial, count: int) -> Group:
         block, rng = self.system.blocks[place], self.rng
-        patch = block.patch
-        even = patch.sample(count if place else count // 2, rng, _EDGES)
-        pool = [even]
-        if patch.box.dimension:
+        patch, fixed = block.patch, count if place else count // 2
+        even = self._even(block, fixed if place else int(fixed * max(2.5 / (len(self.system.foci) + 2.5), 0.5)))
+        pool = [even, *self._focused(block, fixed)]
+        fixed = sum(map(len, pool))
+        if patch.dimension:
             parents = np.tile(self.chosen[place], (2, 1))
             reach = 10 ** rng.uniform(-3.5, -0.7, parents.shape)  # by axis, to run along a layer as well as across
             marks = rng.permutation(self.marks[place])[:count]
-            pool += [patch.sample(count, rng, _EDGES), patch.keep(patch.box.near(parents, rng, reach)), marks]
+            pool += [self._even(block, count), patch.onto(patch.box.near(parents, rng, reach)), marks]
+            pool += self._focused(block, count // 2)
         points = np.concatenate(pool)
         residuals, sizes = term_sizes(block, trial, points)
         # A source may be undefined on a set of no size, such as sin(x)/x at 0, and the search aims at those.
         usable = np.isfinite(residuals + sizes).all(axis=0)
-        typical = _quantile(sizes[:, : len(even)], 0.5)
-        counted = self.system.clearance(points) ** 2
-        misfit = np.where(usable, counted * np.linalg.norm(residuals / typical, axis=0), 0.0)[len(even) :]
+        typical = self._typical(block, points, sizes, len(even))
+        # Where the terms are far larger than usual, as in a shock or at 1/r, so may the residual be.
+        ratios = np.maximum(sizes / typical, 1)
+        weights = np.minimum(ratios**-0.75, _HEAVIEST / ratios)
+        weights *= functools.reduce(np.minimum, (focus.influence(points) for focus in self.system.foci), 1.0)
+        tempered = weights if self.system.foci else 1.0  # or every guided point would go to the singularities
+        misfit = np.where(usable, np.linalg.norm(tempered * residuals / typical, axis=0), 0.0)[fixed:]
         # A race of exponential clocks draws in proportion to the misfit, without replacement.
-        guided = len(even) + np.argsort(rng.exponential(size=len(misfit)) / misfit)[: count // 2]
-        kept = np.concatenate([np.arange(len(even)), guided])
+        guided = fixed + np.argsort(rng.exponential(size=len(misfit)) / misfit)[: count // 2]
+        kept = np.concatenate([np.arange(fixed), guided])
         kept = kept[usable[kept]] if usable[kept].any() else kept
         self.chosen[place] = points[guided]
-        # Where the terms are far larger than usual, as in a shock or at 1/r, so may the residual be.
-        weights = np.maximum(sizes[:, kept] / typical, 1) ** -0.75
-        # Nor may a crowd of points, as at a singular corner, count for much more than its volume.
-        weights = np.minimum(weights, np.sqrt(4 * len(kept) * patch.box.shares(points[kept])).clip(1e-6, 1)) / typical
-        return Group.at(block, points[kept], weights * counted[kept] / np.sqrt(len(kept)))
+        # Nor may a crowd of points count for much more than its volume, unless it has a network of its own.
+        most = np.sqrt(4 * len(kept) * patch.box.shares(points[kept], patch.dimension)).clip(1e-6, 1)
+        most = np.maximum(most, _CROWD * bool(self.system.foci or self.system.division))
+        weights = np.minimum(weights[:, kept], most) / typical[:, kept]
+        return Group.at(block, points[kept], weights / np.sqrt(len(kept)))
+
+    def _typical(self, block: Block, points: Array, sizes: Array, even: int) -> Array:
+        """The usual size of the terms at each point: the median over the first `even` points of its region."""
+        typical = np.repeat(_quantile(sizes[:, :even], 0.5), len(points), axis=1)
+        if self.system.division and block.kind != "interface":
+            regions = self.system.regions(points)
+            for region in np.unique(regions[:even]):
+                typical[:, regions == region] = _quantile(sizes[:, :even][:, regions[:even] == region], 0.5)
+        return typical
 
 
 def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]:
@@ -61,13 +114,17 @@ def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]
     residuals, linear = block.formula.linearise(trial, block.formula.site(points, block.patch))
     sizes = np.zeros_like(residuals)
     for probe in linear:
-        possible = trial.factors(probe.plan) * trial.network.steepness(trial.unit(probe.points), probe.plan)
+        possible = trial.factors(probe.plan) * trial.network.steepness(trial.inputs(probe.points), probe.plan)
         jets = np.maximum(np.abs(probe.jets), possible)
         jets[0] = trial.scale
         terms = (np.abs(probe.cotangents) * jets).sum(axis=(1, 3))
         sizes += [abs(mix) @ terms[0] for mix in probe.mixing] if probe.mixing else terms
     # Terms that all vanish somewhere, as in a degenerate equation, must not give a residual there unbounded weight.
-    floor = 1e-3 * _quantile(sizes, 0.75)
+    floor = (
+        1e-3 * _quantile(sizes, 0.75)
+        if trial.regions is None and not isinstance(trial.network, Composite)
+        else 1e-7 * _quantile(sizes, 0.3)
+    )
     return residuals, np.maximum(sizes, np.where(floor > 0, floor, 1.0))
 
 

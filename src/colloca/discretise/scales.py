@@ -1,5 +1,6 @@
 """How large the unknowns and the equations are, so that any units work."""
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,10 @@ class _Rough:
     half_width: Array
 
     def jets(self, points: Array, plan: Plan) -> Array:
-        noise = np.random.default_rng(0).uniform(0.5, 1.5, (len(plan), len(points), len(self.scale)))
+        # The same at the same points, yet different on the two sides of an interface.
+        noise = np.random.default_rng(zlib.crc32(points[:1].tobytes())).uniform(
+            0.5, 1.5, (len(plan), len(points), len(self.scale))
+        )
         jets = noise * np.prod(self.half_width ** -np.array(plan, float), axis=1)[:, None, None] * self.scale
         jets[0] += self.offset
         return jets
@@ -42,7 +46,7 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
     for block in system.blocks:
         points = np.concatenate([block.patch.sample(200, rng), landmarks(block.formula, block.patch, rng)])
         sites.append(block.formula.site(points, block.patch))
-        shares[block] = block.patch.box.shares(points)
+        shares[block] = block.patch.box.shares(points, block.patch.dimension)
 
     def mean(block: Block, values: Array) -> Array:
         """Over a block's patch: a narrow source counts by its integral, and not by its height."""

@@ -1,18 +1,24 @@
 """A problem, or one time window of it, as blocks of residuals."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from colloca.arrays import Array
+from colloca.discretise.foci import Focus
 from colloca.discretise.formula import Formula
 from colloca.geometry.box import Box
+from colloca.language.evaluate import number
 from colloca.language.nodes import Coordinate, Expr, Jet, supplied
+from colloca.networks.base import Network
 from colloca.networks.taylor import plan_for
-from colloca.networks.trial import Field
+from colloca.networks.trial import Field, Trial
+from colloca.problem.division import Division
+from colloca.problem.patches import Patch
 from colloca.problem.problem import Problem
-from colloca.problem.regions import Constraint, Patch
+from colloca.problem.regions import Constraint
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,33 +39,73 @@ class System:
     problem: Problem
     box: Box
     blocks: tuple[Block, ...]  # the equations first
-    # Where a steady problem's conditions clash, by axis in [-1, 1]. A field such as a pressure may be infinite there.
-    clashes: tuple[dict[int, float], ...] = ()
+    division: Division | None = None
+    foci: tuple[Focus, ...] = ()  # the places that have a network of their own
 
     @classmethod
-    def of(cls, problem: Problem) -> "System":
+    def of(cls, problem: Problem, division: Division | None = None) -> "System":
+        """`division` replaces the problem's own with a finer one."""
+        division = division or problem.division
         sharing: dict[tuple[str, Patch], list[Constraint]] = {}
-        for constraint in (*problem.equations, *problem.conditions):
+        for constraint in (*problem.equations, *problem.conditions, *(division.interfaces if division else ())):
             for patch in constraint.patches:
                 sharing.setdefault((constraint.kind, patch), []).append(constraint)
         blocks = []
         for (kind, patch), constraints in sharing.items():
             names, residuals = zip(*((each.name, residual) for each in constraints for residual in each.residuals))
             blocks.append(Block(kind, names, formula_in(problem, residuals), patch))
-        return cls(problem, problem.box, tuple(blocks))
+        return cls(problem, problem.box, tuple(blocks), division)
 
     @property
     def linear(self) -> bool:
         return all(block.formula.linear for block in self.blocks)
 
+    @property
+    def interior(self) -> Patch:
+        return self.blocks[0].patch
+
+    @functools.cached_property
+    def parts(self) -> list[Patch]:
+        """The regions, or the whole interior."""
+        if not self.division:
+            return [self.interior]
+        return [replace(part, box=part.box.overlap(self.box) or self.box) for part in self.division.parts]
+
+    def regions(self, points: Array) -> Array:
+        return self.division.regions(points) if self.division else np.zeros(len(points), int)
+
+    def trial(self, network: Network, weights: Array, offset: Array, scale: Array) -> Trial:
+        return Trial(
+            network, weights, self.box, offset, scale, regions=self.division.regions if self.division else None
+        )
+
     def within(self, box: Box) -> "System":
         parts = [(block, block.patch.within(box)) for block in self.blocks]
-        return System(self.problem, box, tuple(replace(block, patch=patch) for block, patch in parts if patch))
+        return replace(self, box=box, blocks=tuple(replace(block, patch=patch) for block, patch in parts if patch))
 
     def continuing(self, earlier: Field, face: Box, state: Sequence[Jet]) -> "System":
         """The system whose initial conditions are that the jets `state` equal those of `earlier` on `face`."""
         start = self._agreeing("initial", "the previous window", earlier, face, state)
         return replace(self, blocks=(*(block for block in self.blocks if block.kind != "initial"), start))
+
+    def weakened(self, strength: float, base: Array) -> "System":
+        """With that share of the nonlinear terms: those beyond the linearisation about the constant fields `base`."""
+        blocks = []
+        for block in self.blocks:
+            formula = block.formula
+            rest = {jet: number(0.0 if any(jet.orders) else base[jet.unknown]) for jet in formula.jets}
+            terms = [
+                sum(slope.xreplace(rest) * (jet - rest[jet]) for jet, slope in zip(formula.jets, slopes))
+                for slopes in zip(*formula.partials)
+            ]
+            blend = [
+                strength * whole + (1 - strength) * (whole.xreplace(rest) + linear)
+                for whole, linear in zip(formula.expressions, terms)
+            ]
+            blocks.append(
+                block if formula.linear or formula.held else replace(block, formula=formula_in(self.problem, blend))
+            )
+        return replace(self, blocks=tuple(blocks))
 
     def fitting(self, field: Field) -> "System":
         """The system whose solution is `field`."""
@@ -75,21 +121,28 @@ class System:
             return lambda _, *columns: field.jets(np.stack(columns, axis=1), plan)[-1, :, jet.unknown]
 
         gaps = [jet - supplied("given", values_of(jet), ())(*map(Coordinate.of, axes)) for jet in jets]
-        return Block(kind, (name,) * len(gaps), formula_in(self.problem, gaps), Patch(box))
+        return Block(kind, (name,) * len(gaps), formula_in(self.problem, gaps), self.problem.domain.part(box))
 
-    def clearance(self, points: Array) -> Array:
-        """1, falling to 0 within 1% of the domain's size from a clash, where neither error nor residual counts."""
-        unit, result = (points - self.box.centre) / (self.box.width / 2), np.ones(len(points))
-        for clash in self.clashes:
-            result = np.minimum(result, np.linalg.norm(unit[:, list(clash)] - list(clash.values()), axis=1) / 0.02)
+    def clear(self, points: Array, crowded: bool = False) -> Array:
+        """Which points count for the error: not those within 1% of the domain's size from an unbounded field.
+
+        A tenth of that is left out at any corner for `crowded` points, which stand for almost no volume there.
+        """
+        result = np.ones(len(points), bool)
+        for focus in self.foci:
+            radius = 0.01 if focus.unbounded else 0.001 * crowded
+            result &= focus.distance(points) >= radius * focus.size * (not focus.radius)
         return result
 
     def counts(self, rows: int) -> list[int]:
         """Points for each block, when the equations have `rows` residuals."""
-        interior = max(rows // len(self.blocks[0].names), 50)
-        lower = [block.patch.box.dimension / self.box.dimension for block in self.blocks[1:]]
-        spacing = 3.0 if self.box.dimension == 2 else 1.5
-        return [interior, *(int(spacing * interior**power) if power else 1 for power in lower)]
+        interior, dimension = max(rows // len(self.blocks[0].names), 50), self.box.dimension
+        spacing = 3.0 if dimension == 2 else 1.5
+        counts = [
+            int(spacing * patch.extent * interior ** (patch.dimension / dimension)) if patch.dimension else 1
+            for patch in (block.patch for block in self.blocks[1:])
+        ]
+        return [interior, *counts]
 
 
 def formula_in(problem: Problem, expressions: Sequence[Expr]) -> Formula:

@@ -1,1 +1,1 @@
-"""Domains: what is inside, and how to sample the interior and the faces."""
+"""Boxes and shapes: what is inside, outlines with their normals and corners, and quadrature."""

@@ -16,6 +16,10 @@ class Box:
     low: tuple[float, ...]
     high: tuple[float, ...]
 
+    @classmethod
+    def around(cls, points: Array) -> "Box":
+        return cls(tuple(np.min(points, axis=0).tolist()), tuple(np.max(points, axis=0).tolist()))
+
     @property
     def centre(self) -> Array:
         return np.add(self.low, self.high) / 2
@@ -44,6 +48,10 @@ class Box:
     def contains(self, points: Array) -> Array:
         return (np.abs(points - self.centre) <= self.width * (0.5 + SLACK)).all(axis=-1)
 
+    def wrapped(self, points: Array) -> Array:
+        """The points, with those just beyond one face brought in at the opposite one."""
+        return points + self.width * ((points < self.low) * 1.0 - (points > self.high))
+
     def sample(self, count: int, rng: Rng, edges: float = 0.0) -> Array:
         """Evenly spread points. A share `edges` of them crowds towards the faces, as Chebyshev points do."""
         free = np.flatnonzero(self.width)
@@ -61,14 +69,14 @@ class Box:
         moved = self.low + np.abs(moved - self.low)
         return np.clip(self.high - np.abs(self.high - moved), self.low, self.high)
 
-    def shares(self, points: Array) -> Array:
-        """Roughly, the share of the box that each point stands for, from the distance to its neighbours."""
+    def shares(self, points: Array, dimension: int) -> Array:
+        """Roughly, the share that each point stands for of the curve, surface or volume on which they all lie."""
         from scipy.spatial import KDTree
 
-        if len(points) <= _NEIGHBOURS or not self.dimension:
+        if len(points) <= _NEIGHBOURS or not dimension:
             return np.full(len(points), 1 / max(len(points), 1))
         unit = points[:, self.width > 0] / self.width[self.width > 0]
-        volumes = KDTree(unit, balanced_tree=False).query(unit, [_NEIGHBOURS])[0][:, 0] ** self.dimension
+        volumes = KDTree(unit, balanced_tree=False).query(unit, [_NEIGHBOURS])[0][:, 0] ** dimension
         return volumes / volumes.sum()
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Coordinate, Expr, Held, Jet, Positive, Where, find
+from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Positive, Where, find
 
 MAX_ORDER = 8
 
@@ -18,7 +18,9 @@ Value: TypeAlias = Any
 def _derive(expression: Expr, of_leaf: Callable[[Expr], Expr]) -> Expr:
     @functools.cache
     def derive(node: Expr) -> Expr:
-        if not node.args or isinstance(node, Held):
+        if isinstance(node, Positive):
+            return sp.S.Zero
+        if not node.args or isinstance(node, Held | Derived | Delta):
             return sp.sympify(of_leaf(node), strict=True)
         if isinstance(node, Where):
             then, otherwise = map(derive, node.args[1:])
@@ -50,13 +52,27 @@ def jumps(expression: Expr, axis: int) -> bool:
     return any(isinstance(leaf, Jet) or leaf.axis == axis for leaf in moving)
 
 
+def regular(expression: Expr) -> Expr:
+    """The expression away from interfaces and point loads."""
+    if not find((Derived, Delta), expression):
+        return expression
+    if isinstance(expression, Delta):
+        return sp.S.Zero
+    parts = [regular(part) for part in expression.args]
+    return diff(parts[0], int(parts[1]), piecewise=True) if isinstance(expression, Derived) else expression.func(*parts)
+
+
 def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
     """The total derivative along a coordinate. `piecewise` vouches that the expression itself has no jump."""
-    if not piecewise and jumps(expression, axis):
-        raise InputError(
-            "this differentiates a quantity that jumps, which makes a material interface, and interfaces are "
-            "not supported yet. Smooth the jump, for example with tanh."
-        )
+    if find(Delta, expression):
+        raise InputError("delta has no derivative here. For a point moment, make the bending moment an unknown.")
+    if not piecewise and (jumps(expression, axis) or find(Derived, expression)):
+        if find(Jet, *find(Positive, expression)):
+            raise InputError(
+                "this differentiates a quantity that jumps where an unknown passes a value, which makes a free "
+                "boundary. Smooth the jump, for example with tanh."
+            )
+        return Derived(expression, axis)
 
     def of_leaf(node: Expr) -> Expr:
         if isinstance(node, Jet):
@@ -64,7 +80,7 @@ def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
                 raise InputError(f"derivatives go up to order {MAX_ORDER}. Name a lower one as a further unknown.")
             return Jet.of(node.unknown, tuple(order + (place == axis) for place, order in enumerate(node.orders)))
         if isinstance(node, Held):
-            inner = 0 if node.args[1] == axis else diff(node.args[0], axis)
+            inner = 0 if axis in node.axes else diff(node.args[0], axis)
             return 0 if inner == 0 else type(node)(inner, *node.args[1:])
         return int(node == Coordinate.of(axis))
 

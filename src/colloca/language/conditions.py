@@ -6,17 +6,19 @@ from typing import Any
 import sympy as sp
 
 from colloca.errors import InputError, suggest
+from colloca.language.calculus import regular
 from colloca.language.expressions import Reader
 from colloca.language.grammar import parse
-from colloca.language.nodes import Expr, Held, Jet, find
+from colloca.language.nodes import Delta, Expr, Held, Jet, find
 
 
 @dataclass(frozen=True)
 class Placed:
     residuals: tuple[Expr, ...]
-    place: str  # "at", "boundary", "elsewhere" or "global"
+    place: str  # "at", "on", "elsewhere" or "global"
     fixed: dict[int, float]
     test: Expr  # 1 on the part that `where` keeps
+    names: tuple[str, ...] = ()  # after 'on'
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,13 @@ def read_condition(reader: Reader, text: str) -> Placed | Periodic:
             tuple(map(reader.axis, parts[1].children)),
         )
     equation, place, narrowing = parts
-    residuals = tuple(reader.residuals(equation, text))
-    test = sp.S.One if narrowing is None else reader.test(narrowing, text)
+    written = reader.residuals(equation, text)
+    if find(Delta, *written):
+        raise InputError(
+            "delta belongs in an equation. Spread the load over a small part of the boundary with where()."
+        )
+    residuals = tuple(map(regular, written))
+    test = sp.S.One if narrowing is None else regular(reader.test(narrowing, text))
     if find((Jet, Held), test):
         raise InputError("a place cannot depend on an unknown. Use only coordinates after 'where'.")
     if place is None:
@@ -49,9 +56,6 @@ def read_condition(reader: Reader, text: str) -> Placed | Periodic:
         raise InputError("the condition has no place. Add one, such as 'at x = 0' or 'on boundary'.")
     if place.data == "at":
         return Placed(residuals, "at", reader.bindings(place.children, text), test)
-    if place.data == "on" and place.children[0].lower() != "boundary":
-        raise InputError(
-            f"'{place.children[0]}' is not a place, and named shapes are not supported yet. "
-            "Write 'on boundary', or a face such as 'at x = 0'."
-        )
-    return Placed(residuals, "boundary" if place.data == "on" else "elsewhere", {}, test)
+    return Placed(
+        residuals, place.data, {}, test, tuple(map(str, place.children[0].children)) if place.children else ()
+    )

@@ -3,7 +3,8 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import sympy as sp
@@ -15,7 +16,20 @@ from colloca.language.calculus import Value, components, componentwise
 from colloca.language.complex import conjugate, real_parts, split
 from colloca.language.evaluate import constant, number
 from colloca.language.grammar import parse, point_at
-from colloca.language.nodes import Exp, Expr, Held, Integrated, Larger, Magnitude, Positive, Where, sign
+from colloca.language.nodes import (
+    Delta,
+    Exp,
+    Expr,
+    Held,
+    Integrated,
+    Jet,
+    Larger,
+    Magnitude,
+    Positive,
+    Where,
+    find,
+    sign,
+)
 from colloca.language.scope import Scope
 
 MAX_NODES = 200_000
@@ -31,19 +45,28 @@ _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
     "im": (1, lambda value: split(value)[1]),
     "conj": (1, conjugate),
     "sign": (1, sign),
+    "delta": (1, lambda value: _delta(value)),
 }
 _VECTOR = ("grad", "div", "laplace", "dn")
-_FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value", "integral")
-_NOT_YET = {
-    **dict.fromkeys(("sum", "mean"), "vector coordinates"),
-    "delta": "point loads",
-    "inside": "shapes",
-}
+_FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value", "integral", "inside")
+_NOT_YET = dict.fromkeys(("sum", "mean"), "vector coordinates")
 _TESTS = ("comparison", "either", "both", "negation")
 
 
 class _Pointed(InputError):
     """Already shows its place in the text, so enclosing nodes leave it alone."""
+
+
+@contextmanager
+def pointing(text: str, tree: Tree) -> Iterator[None]:
+    """Make any input error raised inside show this node's place in the text, unless it shows an inner one's."""
+    try:
+        yield
+    except _Pointed:
+        raise
+    except (InputError, RecursionError) as error:
+        cause = str(error) if isinstance(error, InputError) else "this nests too deeply. Simplify it."
+        raise _Pointed(str(point_at(text, tree.meta.start_pos, tree.meta.end_pos, cause))) from None
 
 
 class Reader:
@@ -111,10 +134,10 @@ class Reader:
         return fixed
 
     def _node(self, tree: Tree, text: str, is_test: bool) -> Value:
-        try:
+        with pointing(text, tree):
             if tree.data == "binding":
                 raise InputError("'=' has no meaning here. Compare with '<', '>' or '=='.")
-            if is_test and tree.data not in _TESTS:
+            if is_test and tree.data not in _TESTS and (tree.data, tree.children[0]) != ("call", "inside"):
                 raise InputError("a comparison is needed here, such as x < 0.5.")
             if not is_test and tree.data in _TESTS:
                 raise InputError("a comparison is not a number. Write where(test, 1, 0).")
@@ -122,11 +145,6 @@ class Reader:
             if sum(map(self._size, components(result))) > MAX_NODES:
                 raise InputError(f"written out, this has more than {MAX_NODES} terms. Simplify the definitions.")
             return result
-        except _Pointed:
-            raise
-        except (InputError, RecursionError) as error:
-            cause = str(error) if isinstance(error, InputError) else "this nests too deeply. Simplify it."
-            raise _Pointed(str(point_at(text, tree.meta.start_pos, tree.meta.end_pos, cause))) from None
 
     def _number(self, text: str, digits: Token) -> Expr:
         if not math.isfinite(float(digits)):
@@ -217,6 +235,24 @@ class Reader:
     def _negation(self, text: str, tree: Tree) -> Expr:
         return 1 - self.test(tree, text)
 
+    def _integral(self, integrand: Expr, over: tuple[Tree, ...]) -> Expr:
+        scope = self.scope
+        if any(tree.data == "binding" for tree in over):
+            raise InputError(
+                "integrals over part of a range are not supported. Write integral(e, x), with where() in e."
+            )
+        if find(Delta, integrand):
+            raise InputError("delta cannot stand under an integral. Write value(e, x = 0.5).")
+        name = str(over[0].children[0]) if len(over) == 1 and over[0].data == "name" else None
+        part = None if name in scope.coordinates or not scope.integral else name
+        axes = set(scope.space().axes if part or not over else map(self.axis, over))
+        integrand = calculus.regular(integrand) * (scope.space().volume if part or not over else 1)
+        if scope.integral and axes & set(scope.shape_axes):
+            if not axes >= set(scope.shape_axes):
+                raise InputError("on a shape, an integral runs over all of it. Write integral(e).")
+            integrand, axes = scope.integral(integrand, part), axes - set(scope.shape_axes)
+        return functools.reduce(Integrated, sorted(axes), integrand)
+
     def _call(self, text: str, name: Token, *trees: Tree) -> Value:
         def expect(fewest: int, most: float, form: str) -> None:
             if not fewest <= len(trees) <= most:
@@ -233,6 +269,13 @@ class Reader:
             expect(3, 3, "x < 0.5, a, b")
             test, *branches = self.test(trees[0], text), self.value(trees[1], text), self.value(trees[2], text)
             return branches[0 if test else 1] if test.is_Number else componentwise(Where, test, *branches)
+        if name == "inside":
+            shape = str(trees[0].children[0]) if trees[0].data == "name" else ""
+            expect(1, 1, "name")
+            if shape not in self.scope.shapes:
+                hint = suggest(shape, self.scope.shapes) if self.scope.shapes else "Add it to [shapes]."
+                raise InputError(f"inside needs the name of a shape with as many dimensions as space has. {hint}")
+            return self.scope.shapes[shape]
         first = self.value(trees[0], text)
         if name == "value":
             expect(2, math.inf, "u, x = 1")
@@ -240,15 +283,7 @@ class Reader:
                 first = componentwise(Held, first, axis, number(value))
             return first
         if name == "integral":
-            if any(tree.data == "binding" for tree in trees[1:]):
-                raise InputError(
-                    "integrals over part of a range are not supported. Write integral(e, x), with where() in e."
-                )
-            axes = list(map(self.axis, trees[1:])) or self.scope.space().axes
-            first = first if trees[1:] else componentwise(sp.Mul, first, self.scope.space().volume)
-            for axis in axes:
-                first = componentwise(Integrated, first, axis)
-            return first
+            return componentwise(lambda part: self._integral(part, trees[1:]), first)
         if name == "diff":
             expect(2, 3, "e, x) or diff(e, x, 2")
             order = constant(self.value(trees[2], text)) if len(trees) == 3 else 1
@@ -277,6 +312,12 @@ class Reader:
         ):
             raise InputError("this is not a finite real number. Check the argument's sign.")
         return result
+
+
+def _delta(argument: Expr) -> Expr:
+    if argument.is_number or find((Jet, Held), argument):
+        raise InputError("delta needs an expression of the coordinates, as in delta(x - 0.5).")
+    return Delta(argument)
 
 
 def _undefined(name: str, otherwise: str) -> InputError:

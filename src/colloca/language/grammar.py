@@ -17,9 +17,16 @@ condition: equation [place] ["where" test]
          | [names] "periodic" "in" names -> periodic
 names: NAME (("," | "and") NAME)*
 place: "at" binding (("," | "and") binding)* -> at
-     | "on" NAME -> on
+     | "on" names -> on
      | "elsewhere" -> elsewhere
 binding: NAME "=" sum
+
+shape: solids
+?solids: overlap (SIGN overlap)*
+?overlap: solid (AMPERSAND solid)*
+?solid: NAME -> named
+      | NAME "(" (STRING | sum ("," sum)*) ")" -> made
+      | "(" solids ")"
 
 ?test: both | test "or" both -> either
 ?both: negation | both "and" negation -> both
@@ -40,6 +47,8 @@ binding: NAME "=" sum
 COMPARE.2: "<=" | ">=" | "<" | ">" | "==" | "≤" | "≥"
 _EQUALS: /==?/
 SIGN: "+" | "-"
+AMPERSAND: "&"
+STRING: /'[^']*'/ | /"[^"]*"/
 _POWER.2: "^" | "**"
 TIMES: "*" | "/"
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
@@ -54,6 +63,7 @@ _FORMS = {
     "expression": "",
     "equation": " An equation has the form 'left = right'.",
     "condition": " A condition has the form 'u = 0 at x = 1', 'u = 0 on boundary' or 'periodic in x'.",
+    "shape": " A shape has the form rectangle([0, 0], [2, 1]) - disk([1, 0], 0.5), or mesh('part.stl').",
 }
 
 
@@ -70,7 +80,7 @@ def point_at(text: str, start: int, end: int, message: str) -> InputError:
 
 
 def parse(text: str, form: str) -> lark.Tree:
-    """Parse `text` as an expression, an equation or a condition."""
+    """Parse `text` as an expression, an equation, a condition or a shape."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"the text is longer than {MAX_LENGTH} characters. Move parts of it into [define].")
     depth = 0
@@ -91,6 +101,8 @@ def parse(text: str, form: str) -> lark.Tree:
 
 def _explain(before: str, rest: str, form: str) -> str:
     word = re.split(r"(?<=.)\b|\s", rest.strip() or rest, maxsplit=1)[0][:20]
+    if form == "shape":
+        return f"'{word}' is not expected here." + _FORMS[form]
     if called := re.search(r"(\w+)\($", before):
         return f"'{word}' cannot be an argument of '{called[1]}'. Expressions hold only mathematics."
     if word[0] in "'′":

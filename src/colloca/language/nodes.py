@@ -79,9 +79,46 @@ class Larger(sp.Function):
 class Held(sp.Function):
     """Held(e, axis, value) is e with one coordinate held at a value."""
 
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those that it no longer depends on."""
+        return (int(self.args[1]),)
+
 
 class Integrated(Held):
     """Integrated(e, axis) is e's integral over one coordinate's range: a sum of values held along it."""
+
+
+class Summed(Held):
+    """Summed(e) is e's integral over a shape or a part of its outline. Subclasses made by `summed` carry the rule."""
+
+    over: tuple[int, ...]
+    rule: Callable[..., tuple[Any, Any, Any]]  # from a random generator to nodes, their weights and their normals
+    on_outline: bool
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.over
+
+
+def summed(over: tuple[int, ...], rule: Callable[..., Any], on_outline: bool) -> Any:
+    return type("Summed", (Summed,), {"over": over, "rule": staticmethod(rule), "on_outline": on_outline})
+
+
+class Shifted(Held):
+    """Shifted(e, distance) is e that far along the normal: on one side of an interface."""
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return ()
+
+
+class Derived(sp.Function):
+    """Derived(e, axis) is the derivative of an e that jumps: its slope on either side, and a spike at the jump."""
+
+
+class Delta(sp.Function):
+    """Dirac's."""
 
 
 class Supplied(sp.Function):
@@ -95,9 +132,9 @@ class Supplied(sp.Function):
         return supplied(type(self).__name__, type(self).call, orders)(*self.args)
 
 
-def supplied(name: str, call: Callable[..., Any], orders: Orders) -> Any:
+def supplied(name: str, call: Callable[..., Any], orders: Orders, **more: Any) -> Any:
     """A node type whose values are `call(orders, *arguments)`."""
-    return type(name, (Supplied,), {"call": staticmethod(call), "orders": orders})
+    return type(name, (Supplied,), {"call": staticmethod(call), "orders": orders, **more})
 
 
 def sign(argument: Expr) -> Expr:
@@ -114,6 +151,13 @@ def walk(*expressions: Expr, stop: type | tuple[type, ...] = ()) -> Iterator[Exp
             yield node
             if not isinstance(node, stop):
                 stack.extend(node.args)
+
+
+def free_normals(*expressions: Expr) -> bool:
+    """Whether they use the normal, other than under an integral over an outline, which brings its own."""
+    nodes = list(walk(*expressions, stop=Summed))
+    inner = [node.args[0] for node in nodes if isinstance(node, Summed) and not node.on_outline]
+    return any(isinstance(node, Normal) for node in nodes) or (bool(inner) and free_normals(*inner))
 
 
 def find(kind: type | tuple[type, ...], *expressions: Expr) -> list[Expr]:

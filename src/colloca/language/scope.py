@@ -1,7 +1,7 @@
 """The names that a problem declares, and what each one means."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import sympy as sp
@@ -24,6 +24,10 @@ class Scope:
     system: str | None = None  # of coordinates, such as "polar"
     complex: tuple[str, ...] = ()
     over: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the axes of unknowns that lack some
+    shapes: Mapping[str, Expr] = field(default_factory=dict)  # each 1 inside, and 0 outside
+    shape_axes: tuple[int, ...] = ()  # those of the domain's shape, if it has one
+    # An expression's integral over the domain's shape or, given a name, over that part of its outline.
+    integral: Callable[[Expr, str | None], Expr] | None = None
 
     def __post_init__(self) -> None:
         declared = self.names()
@@ -95,7 +99,7 @@ class Scope:
         if isinstance(expression, Coordinate | Normal):
             return {expression.axis}
         inner = set().union(*map(self.free_axes, expression.args))
-        return inner - {int(expression.args[1])} if isinstance(expression, Held) else inner
+        return inner - set(expression.axes) if isinstance(expression, Held) else inner
 
     @property
     def space_axes(self) -> tuple[int, ...]:

@@ -28,7 +28,7 @@ def embed(periodic: tuple[bool, ...], extras: tuple[str, ...], points: Array, pl
         for terms in series:
             inputs.append([terms[sum(orders)] if orders[axis] == sum(orders) else zero for orders in plan])
     if extras:
-        known = {Coordinate.of(axis): column for axis, column in enumerate(xp.clip(points, -1, 1).T)}
+        known = {Coordinate.of(axis): column for axis, column in enumerate(points.T)}
         inputs += [[evaluate(part, known, xp) + zero for part in _derivatives(text, plan)] for text in extras]
     return xp.stack([xp.asarray(jet) for jet in inputs], axis=-1)
 

@@ -1,59 +1,40 @@
 """Several networks side by side, for unknowns that cannot share inputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.networks.base import Affine, Network
+from colloca.networks.composite import Composite
 from colloca.networks.taylor import Plan
 
 
 @dataclass(frozen=True)
-class Joined(Network):
-    parts: tuple[Network, ...]
+class Joined(Composite):
     columns: tuple[tuple[int, ...], ...]  # the outputs that each part gives
     axes: tuple[tuple[int, ...], ...]  # the coordinates that each part sees
-
-    @property
-    def size(self) -> int:
-        return sum(part.size for part in self.parts)
-
-    @property
-    def spectral(self) -> bool:
-        return any(part.spectral for part in self.parts)
-
-    def _spans(self) -> Iterator[tuple[Network, slice]]:
-        start = 0
-        for part in self.parts:
-            yield part, slice(start, start := start + part.size)
 
     def _views(self, points: Array, plan: Plan) -> Iterator[tuple[Network, slice, Array, Plan, Array]]:
         """Each part with its weights' span, its points and its plan, and which rows of the whole plan those are."""
         for (part, span), axes in zip(self._spans(), self.axes):
             rows = [row for row, orders in enumerate(plan) if sum(orders) == sum(orders[axis] for axis in axes)]
             own = tuple(tuple(plan[row][axis] for axis in axes) for row in rows)
-            yield part, span, points[:, np.array(axes, int)], own, np.eye(len(plan))[:, rows]
+            seen = points if len(axes) == len(self.periodic) else points[:, np.array(axes, int)]
+            yield part, span, seen, own, np.eye(len(plan))[:, rows]
 
     def _gather(self, jets: Sequence[Array], rows: Sequence[Array]) -> Array:
         xp = jets[0].__array_namespace__()
         placed = [xp.tensordot(where, part, 1) for where, part in zip(rows, jets)]
         return xp.concat(placed, axis=-1)[..., np.argsort(np.concatenate(self.columns))]
 
-    def initial(self, rng: Rng) -> Array:
-        return np.concatenate([part.initial(rng) for part in self.parts])
-
     def steepness(self, points: Array, plan: Plan) -> Array:
-        whole = [part for part, axes in zip(self.parts, self.axes) if len(axes) == len(self.periodic)]
-        return whole[0].steepness(points, plan) if whole else 1.0
-
-    def sibling(self, weights: Array, rng: Rng) -> Array:
-        return np.concatenate([part.sibling(weights[span], rng) for part, span in self._spans()])
-
-    def widened(self, weights: Array, factor: float, rng: Rng) -> tuple["Joined", Array]:
-        parts, grown = zip(*(part.widened(weights[span], factor, rng) for part, span in self._spans()))
-        return replace(self, parts=parts), np.concatenate(grown)
+        steepness = np.ones((len(plan), len(points), self.outputs))
+        for part, columns, axes in zip(self.parts, self.columns, self.axes):
+            if len(axes) == len(self.periodic):
+                steepness[..., columns] = part.steepness(points, plan)
+        return steepness
 
     def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
         def pick(affine: Affine, places: tuple[int, ...]) -> Affine:

@@ -80,7 +80,7 @@ class MLP(Network):
     def steepness(self, points: Array, plan: Plan) -> Array:
         if not self.extras:
             return 1.0
-        singular = embed(self.periodic, self.extras, points, plan)[..., -len(self.extras) :]
+        singular = self._inputs(points, plan)[..., -len(self.extras) :]
         return np.maximum(0.3 * np.abs(singular).max(axis=-1, keepdims=True), 1)
 
     def sibling(self, weights: Array, rng: Rng) -> Array:
@@ -91,7 +91,7 @@ class MLP(Network):
         return sibling
 
     def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
-        if self.extras and not (np.all(inputs[0] == 1) and np.all(inputs[1] == 0)):
+        if self.extras and not (np.allclose(inputs[0], 1) and np.allclose(inputs[1], 0)):
             return None
         weights = weights.copy()
         (matrix, bias), *_, (last, last_bias) = self.layers(weights)
@@ -103,12 +103,15 @@ class MLP(Network):
         last_bias[:] = last_bias * outputs[0] + outputs[1]
         return weights
 
+    def _inputs(self, points: Array, plan: Plan) -> Array:
+        return embed(self.periodic, self.extras, points, plan)
+
     def _forward(self, weights: Array, points: Array, plan: Plan, slopes: bool) -> tuple[list[Array], list[Array]]:
         """The jets entering each layer and, if asked for, the jets of each activation's slope.
 
         Each jet stays a list of matrices: stacking them costs NumPy a copy, and XLA more than half its speed.
         """
-        entering, gains = [list(embed(self.periodic, self.extras, points, plan))], []
+        entering, gains = [list(self._inputs(points, plan))], []
         for depth, (matrix, bias) in enumerate(self.layers(weights)[:-1]):
             inner = _affine(entering[-1], matrix, bias)
             outer = taylor.slopes("tanh" if depth else self.activation, inner[0], sum(plan[-1]) + slopes)

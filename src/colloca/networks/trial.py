@@ -1,8 +1,8 @@
 """Networks with their weights, in the user's coordinates and units."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Trial:
     scale: Array
     tangents: tuple[tuple[Array, Array], ...] = ()
     active: Array = None  # the indices of the parameters that may move, where that is not all of them
+    regions: Callable[[Array], Array] | None = None  # of points, for a network that is piecewise
 
     @property
     def size(self) -> int:
@@ -58,6 +59,11 @@ class Trial:
         parts = np.split(step, len(self.tangents))
         return replace(self, tangents=tuple((at, old + part) for (at, old), part in zip(self.tangents, parts)))
 
+    def since(self, earlier: "Trial") -> Array:
+        """The step from an earlier trial function with the same tangent spaces."""
+        step = np.concatenate([now - before for (_, now), (_, before) in zip(self.tangents, earlier.tangents)])
+        return step if self.active is None else step[self.active]
+
     def enriched(self, rng: Rng) -> "Trial":
         """The same function, free to move in one more tangent space: first its own, then its siblings'."""
         at = self.network.sibling(self.tangents[-1][0], rng) if self.tangents else self.weights
@@ -65,19 +71,25 @@ class Trial:
 
     def reframed(self, box: Box, offset: Array, scale: Array) -> "Trial":
         """The bare network over another box and with other scales: the same function, if the network allows."""
-        inputs = box.width / self.box.width, self.unit(box.centre)
+        inputs = box.width / self.box.width, (box.centre - self.box.centre) / (self.box.width / 2)
         weights = self.network.reframed(self.weights, inputs, (self.scale / scale, (self.offset - offset) / scale))
-        return Trial(self.network, self.weights if weights is None else weights, box, offset, scale)
+        return Trial(
+            self.network, self.weights if weights is None else weights, box, offset, scale, regions=self.regions
+        )
 
     def unit(self, points: Array) -> Array:
-        return (points - self.box.centre) / (self.box.width / 2)
+        return ((points - self.box.centre) / (self.box.width / 2)).clip(-1, 1)
+
+    def inputs(self, points: Array) -> Array:
+        """The points as the network takes them."""
+        return np.column_stack([self.unit(points), self.regions(points)]) if self.regions else self.unit(points)
 
     def factors(self, plan: Plan) -> Array:
         """What turns the network's jets into the user's units."""
         return np.prod((2 / self.box.width) ** np.array(plan), axis=1)[:, None, None] * self.scale
 
     def jets(self, points: Array, plan: Plan) -> Array:
-        unit = self.unit(points)
+        unit = self.inputs(points)
         jets = np.empty((len(plan), len(points), self.network.outputs))
         moving = self.tangents if not self.tangents or self.tangents[-1][1].any() else self.tangents[:-1]
         for chunk in _chunks(len(points)):
@@ -109,11 +121,20 @@ class Trial:
                 whole.pull_back(points[chunk], plan, cotangents[:, :, chunk], rows)
                 out[:, chunk] = rows[..., self.active]
             return
-        unit, cotangents, size = self.unit(points), cotangents * self.factors(plan), self.network.size
+        unit, cotangents, size = self.inputs(points), cotangents * self.factors(plan), self.network.size
         for place, at in enumerate([at for at, _ in self.tangents] or [self.weights]):
             for chunk in _chunks(len(points)):
                 rows = out[:, chunk, place * size : (place + 1) * size]
                 self.network.pull_back(at, unit[chunk], plan, cotangents[:, :, chunk], rows)
+
+
+class Core(NamedTuple):
+    """A tiny disk at a corner, in which some fields may be infinite. A solution gives their values at its rim."""
+
+    axes: list[int]
+    centre: list[float]
+    inward: list[float]  # from the centre to a point of the rim
+    fields: list[int]
 
 
 @dataclass(frozen=True)
@@ -122,12 +143,22 @@ class Windows:
 
     pieces: tuple[Trial, ...]
     axis: int = 0
+    cores: tuple[Core, ...] = ()
 
     @classmethod
-    def of(cls, pieces: Iterable[Trial], axis: int | None) -> "Windows":
-        return cls(tuple(sorted(pieces, key=lambda piece: piece.box.low)), axis or 0)
+    def of(cls, pieces: Iterable[Trial], axis: int | None, cores: Iterable[Core] = ()) -> "Windows":
+        return cls(tuple(sorted(pieces, key=lambda piece: piece.box.low)), axis or 0, tuple(cores))
 
     def jets(self, points: Array, plan: Plan) -> Array:
+        jets = self._jets(points, plan)
+        for axes, centre, inward, fields in self.cores:
+            rows = np.flatnonzero(np.linalg.norm(points[:, axes] - centre, axis=1) < np.linalg.norm(inward))
+            moved = points[rows]
+            moved[:, axes] = np.add(centre, inward)
+            jets[:, rows[:, None], fields] = self._jets(moved, plan)[..., fields]
+        return jets
+
+    def _jets(self, points: Array, plan: Plan) -> Array:
         owner = np.searchsorted([piece.box.low[self.axis] for piece in self.pieces[1:]], points[:, self.axis])
         jets = np.empty((len(plan), len(points), self.pieces[0].network.outputs))
         for place in np.unique(owner):

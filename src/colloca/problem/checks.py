@@ -11,8 +11,9 @@ from colloca.language.calculus import jumps, partial
 from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Expr, Held, Jet, Where, find
 from colloca.problem.evolution import order_in, state_jets
+from colloca.problem.patches import Patch, leaves
 from colloca.problem.problem import Problem
-from colloca.problem.regions import Constraint, Patch, faces, uncovered
+from colloca.problem.regions import Constraint, alike, uncovered
 
 _SPELLING = {"Pow": "a root, power or division", "Mul": "a product", "Add": "a sum"}
 
@@ -30,19 +31,25 @@ def check(problem: Problem) -> None:
     _contradictions(problem)
 
 
-def gaps(problem: Problem) -> list[str]:
-    """Faces with no condition. These are only suspect: an outflow or a degenerate face needs none."""
+def bare_boundary(problem: Problem) -> list[Patch]:
+    """The parts with no condition, where the equations suggest that one is needed."""
     residuals = [residual for equation in problem.equations for residual in equation.residuals]
-    periodic = set.intersection(*map(set, problem.periodic))
-    notes = []
-    for axis, sides in itertools.groupby(
-        faces(problem.box, problem.scope, periodic), lambda face: (face.face or (0,))[0]
-    ):
-        bare = [face for face in sides if uncovered(face, list(problem.conditions)).within(problem.box)]
-        if len(bare) > 2 - min(order_in(axis, residuals), 2) and problem.box.dimension > 1:
-            name = problem.coordinates[axis]
-            notes += [f"{name} = {face.box.low[axis]:g} has no condition, or only on a part" for face in bare]
-    return notes
+    boundary, found = problem.domain.boundary(set.intersection(*map(set, problem.periodic))), []
+    for axis, sides in itertools.groupby(boundary, lambda face: face.face and face.face[0]):
+        bare = [part for face in sides if (part := uncovered(face, problem.conditions)).test != 0 and part.share]
+        if axis is None or (len(bare) > 2 - min(order_in(axis, residuals), 2) and problem.box.dimension > 1):
+            found += bare
+    return found
+
+
+def gaps(problem: Problem) -> list[str]:
+    """These are only suspect: an outflow or a degenerate face needs no condition."""
+    return [
+        f"{problem.coordinates[part.face[0]]} = {part.box.low[part.face[0]]:g} has no condition, or only on a part"
+        if part.face
+        else f"the boundary has no condition around {problem.spell(part.sample(50, np.random.default_rng(0), 0.3)[-1])}"
+        for part in bare_boundary(problem)
+    ]
 
 
 def _counts(problem: Problem) -> None:
@@ -81,7 +88,7 @@ def _points(patch: Patch) -> Array:
 def _finite(problem: Problem, constraint: Constraint) -> None:
     for patch in constraint.patches:
         points = _points(patch)
-        known = patch.leaves(points)
+        known = leaves(points, patch.normals(points))
 
         def faulty(node: Expr, among: Array, known: dict[Expr, Array] = known) -> tuple[Expr, Array] | None:
             """The innermost part without unknowns that is not finite at some point of `among`, and where."""
@@ -103,7 +110,7 @@ def _finite(problem: Problem, constraint: Constraint) -> None:
             )
         if fault:
             name = type(fault[0]).__name__
-            where = ", ".join(f"{c} = {value:.3g}" for c, value in zip(problem.coordinates, points[fault[1]][0]))
+            where = problem.spell(points[fault[1]][0])
             raise InputError(
                 f"{_SPELLING.get(name, name)} is not a finite real number at {where}. Change the expression or the "
                 "domain, or guard it with where(test, value, 0). On an axis, multiply the condition through."
@@ -112,14 +119,14 @@ def _finite(problem: Problem, constraint: Constraint) -> None:
 
 def _conservative(problem: Problem, equation: Constraint) -> None:
     """A jumping coefficient on the highest space derivative describes an interface, but loses its flux."""
-    for residual, axis in itertools.product(equation.residuals, problem.scope.space_axes):
+    for residual, axis in itertools.product(equation.written, problem.scope.space_axes):
         top = order_in(axis, [residual])
         for jet in find(Jet, residual):
             if jet.orders[axis] == top >= 2 and jumps(partial(residual, jet), axis):
                 raise InputError(
                     "a coefficient that jumps multiplies the highest space derivative, which does not conserve the "
-                    "flux. The conservative form is div(k*grad(u)); until interfaces are supported, smooth k in it "
-                    "with tanh. A jumping wave speed or heat capacity goes on the time derivative."
+                    "flux. Write the conservative form, div(k*grad(u)). A jumping wave speed or heat capacity goes on "
+                    "the time derivative."
                 )
 
 
@@ -135,13 +142,16 @@ def _contradictions(problem: Problem) -> None:
         and not find(Jet, partial(residual, jets[0]))
     ]
     for first, second in itertools.combinations(setting, 2):
-        if first[3] != second[3] or first[2].box != second[2].box:
+        if first[3] != second[3] or not alike(first[2], second[2]):
             continue
         shared = replace(first[2], test=first[2].test * second[2].test)
+        if not shared.share:
+            continue
         points = _points(shared)
         with np.errstate(all="ignore"):
             a, b = (
-                -evaluate(each / partial(each, jet), shared.leaves(points) | {jet: 0.0}) + np.zeros(len(points))
+                -evaluate(each / partial(each, jet), leaves(points, shared.normals(points)) | {jet: 0.0})
+                + np.zeros(len(points))
                 for _, each, _, jet in (first, second)
             )
         clash = np.abs(a - b) > 1e-6 * np.abs([a, b]).max(initial=0) + 1e-14

@@ -12,7 +12,9 @@ from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.language.nodes import Coordinate, supplied
 from colloca.language.scope import Scope
-from colloca.problem.regions import Constraint, Patch
+from colloca.problem.domain import Domain
+from colloca.problem.patches import Patch
+from colloca.problem.regions import Constraint
 from colloca.problem.tables import read_columns
 
 Columns = dict[str, list[float | None]]  # None is a missing reading
@@ -39,7 +41,7 @@ class Readings(Patch):
         return self.at(inside) if len(inside) else None
 
 
-def read_data(entry: Mapping[str, Any], scope: Scope) -> Columns:
+def read_data(entry: Mapping[str, Any], scope: Scope, folder: Path) -> Columns:
     """One [[data]] entry, a `file` or `values` by column, as the columns that a saved run keeps."""
     for key in entry.keys() - {"file", "values"}:
         if key in ("columns", "at") or (key == "sigma" and entry[key] != 0):
@@ -49,7 +51,9 @@ def read_data(entry: Mapping[str, Any], scope: Scope) -> Columns:
     if ("file" in entry) == ("values" in entry):
         raise InputError('name one source, as in file = "known.csv".')
     given = (
-        read_columns(Path(str(entry["file"])), scope.coordinates, scope.fields) if "file" in entry else entry["values"]
+        read_columns(folder / str(entry["file"]), scope.coordinates, scope.fields)
+        if "file" in entry
+        else entry["values"]
     )
     try:
         names = [*scope.coordinates, *(name for name in scope.fields if name in given)]
@@ -65,7 +69,7 @@ def read_data(entry: Mapping[str, Any], scope: Scope) -> Columns:
     return {name: [None if value != value else value for value in row] for name, row in zip(names, table.tolist())}
 
 
-def data_constraints(name: str, columns: Columns, scope: Scope, box: Box) -> list[Constraint]:
+def data_constraints(name: str, columns: Columns, scope: Scope, domain: Domain) -> list[Constraint]:
     from scipy.spatial import KDTree
 
     def constraint(unknown: str) -> Constraint:
@@ -80,9 +84,10 @@ def data_constraints(name: str, columns: Columns, scope: Scope, box: Box) -> lis
             name, f"{known.sum()} known values of {unknown}", "data", (residual,), (Readings.at(points[known]),)
         )
 
-    points = np.array([columns[coordinate] for coordinate in scope.coordinates], float).T
+    box = domain.box
+    points = domain.admitted(np.array([columns[coordinate] for coordinate in scope.coordinates], float).T)
     with located(name):
-        if (outside := np.flatnonzero(~box.contains(points))).size:
+        if (outside := np.flatnonzero(np.isnan(points[:, 0]))).size:
             raise InputError(f"reading {outside[0] + 1} is outside the domain. Remove it, or widen [domain].")
     return [
         constraint(unknown) for unknown in scope.fields if any(value is not None for value in columns.get(unknown, []))

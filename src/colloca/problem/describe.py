@@ -1,10 +1,13 @@
 """What was understood of a problem, in plain lines."""
 
+import numpy as np
+
 from colloca.language.calculus import components, partial
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Held, Jet, Positive, find
+from colloca.problem.patches import Bounding, Patch
 from colloca.problem.problem import Problem
-from colloca.problem.regions import Constraint, Patch
+from colloca.problem.regions import Constraint
 
 
 def describe(problem: Problem) -> list[str]:
@@ -14,6 +17,10 @@ def describe(problem: Problem) -> list[str]:
         for axis, name in enumerate(names)
     ]
     lines = [f"Unknowns: {', '.join(problem.unknowns)}", f"Domain: {', '.join(ranges)}"]
+    if problem.domain.shape:
+        lines[-1] = f"Domain: the shape {problem.statement.domain['shape']}, within {', '.join(ranges)}"
+    if problem.division:
+        lines.append(f"Regions: {len(problem.division.parts)}, with values and fluxes matched between them")
     reader = Reader(problem.scope)
     values = {name: components(reader.definition(name)) for name in problem.statement.define}
     if constants := [f"{name} = {float(v[0]):g}" for name, v in values.items() if len(v) == 1 and v[0].is_Number]:
@@ -21,7 +28,7 @@ def describe(problem: Problem) -> list[str]:
     lines += ["Equations:", *(f"  {equation.text}  ({_character(equation)})" for equation in problem.equations)]
     lines.append("Conditions:")
     for condition in problem.conditions:
-        places = "; ".join(_place(problem, patch) for patch in condition.patches)
+        places = "; ".join(dict.fromkeys(_place(problem, patch) for patch in condition.patches))
         lines.append(f"  {condition.text}" + f"  ({condition.kind}: {places})" * (condition.kind != "data"))
     for name, axes in zip(problem.unknowns, problem.periodic):
         lines += [f"  {name} is periodic in {names[axis]}, with all its derivatives" for axis in sorted(axes)]
@@ -41,4 +48,11 @@ def _place(problem: Problem, patch: Patch) -> str:
     fixed = ", ".join(
         f"{name} = {low:g}" for name, low, high in zip(problem.coordinates, box.low, box.high) if low == high
     )
+    if isinstance(patch, Bounding):
+        size = (
+            patch.outline.surface.measure
+            * len(patch.keep(patch.candidates(20_000, np.random.default_rng(0), 0)))
+            / 20_000
+        )
+        return f"{'an area' if len(patch.axes) == 3 else 'a length'} of {size:.3g}{f' at {fixed}' if fixed else ''}"
     return fixed if patch.test == 1 else f"part of {fixed}"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from colloca.language.nodes import Expr, Held, Jet, find
+from colloca.problem.interfaces import axes_of
 from colloca.problem.problem import Problem
 
 
@@ -40,8 +41,10 @@ def evolution(problem: Problem) -> Evolution | None:
         return None
     if any(axis not in problem.scope.axes(index) for index in range(len(problem.unknowns))):
         return None
+    if problem.division and axis in axes_of(*problem.division.regions.tests):
+        return None
     constraints = (*problem.equations, *problem.conditions)
-    if any(held.args[1] == axis for each in constraints for held in find(Held, *each.residuals)):
+    if any(axis in held.axes for each in constraints for held in find(Held, *each.residuals)):
         return None
     times = {patch.box.low[axis] for each in constraints if each.kind == "initial" for patch in each.patches}
     state = state_jets(

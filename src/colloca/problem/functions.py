@@ -14,10 +14,14 @@ from colloca.language.nodes import Coordinate, Expr, Orders, supplied
 _BLOCK = 1024
 
 
+def parameters_of(function: Callable[..., Any], coordinates: tuple[str, ...]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.default is each.empty or each.name in coordinates]
+
+
 def function_node(name: str, function: Callable[..., Any], coordinates: tuple[str, ...]) -> Expr:
     """An expression for `function`, whose parameters are named after the coordinates that it takes."""
-    parameters = inspect.signature(function).parameters.values()
-    taken = [p.name for p in parameters if p.default is p.empty or p.name in coordinates]
+    taken = parameters_of(function, coordinates)
     if not taken or not set(taken) <= set(coordinates):
         raise InputError(
             f"definition '{name}': name the function's parameters after coordinates: {', '.join(coordinates)}."

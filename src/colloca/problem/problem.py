@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from colloca.errors import InputError, located, suggest
@@ -16,7 +17,10 @@ from colloca.language.expressions import Reader
 from colloca.language.nodes import Expr
 from colloca.language.scope import Scope
 from colloca.problem.data import data_constraints, read_data
-from colloca.problem.reading import interior, read_box, read_conditions, read_equations, read_known, read_scope
+from colloca.problem.division import Cut, Division, divide
+from colloca.problem.domain import Domain
+from colloca.problem.files import Files
+from colloca.problem.reading import interior, read_conditions, read_equations, read_known, read_setting
 from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement, read_statement
 from colloca.problem.tables import read_text
@@ -32,7 +36,9 @@ class Problem:
     statement: Statement
     functions: Mapping[str, Callable[..., Any]]
     scope: Scope
-    box: Box
+    files: Files
+    domain: Domain
+    division: Division | None  # by the materials and point loads
     equations: tuple[Constraint, ...]
     conditions: tuple[Constraint, ...]
     periodic: tuple[frozenset[int], ...]  # the periodic axes of each field
@@ -49,26 +55,36 @@ class Problem:
         define: Mapping[str, Any] | None = None,
         **keys: Any,
     ) -> None:
-        functions = (
-            {name: value for name, value in define.items() if callable(value)} if isinstance(define, Mapping) else {}
-        )
-        if define and functions:
-            define = {name: value for name, value in define.items() if name not in functions}
         given = dict(unknowns=unknowns, equations=equations, conditions=conditions, domain=domain, define=define)
-        statement = read_statement({key: value for key, value in (given | keys).items() if value is not None})
-        reader = Reader(read_scope(statement, functions))
+        self._read(given | keys, Files())
+
+    @classmethod
+    def with_files(cls, entries: Mapping[str, Any], files: Files) -> "Problem":
+        """The problem with these keys, whose files are found in or through `files`."""
+        problem = cls.__new__(cls)
+        problem._read(entries, files)
+        return problem
+
+    def _read(self, entries: Mapping[str, Any], files: Files) -> None:
+        entries, functions = {key: value for key, value in entries.items() if value is not None}, {}
+        if isinstance(define := entries.get("define"), Mapping):
+            functions = {name: value for name, value in define.items() if callable(value)}
+            entries["define"] = {name: value for name, value in define.items() if name not in functions}
+        statement = read_statement(entries)
+        scope, domain = read_setting(statement, functions, files)
+        reader = Reader(scope)
         for name in statement.define:
             reader.definition(name)
-        box = read_box(statement, reader)
-        placed, periodic = read_conditions(statement, reader, box)
+        placed, periodic = read_conditions(statement, reader, domain)
         data = []
         for place, entry in enumerate(statement.data, 1):
             with located(name := f"data {place}"):
-                data.append({"values": read_data(entry, reader.scope)})
-            placed += tuple(data_constraints(name, data[-1]["values"], reader.scope, box))
+                data.append({"values": read_data(entry, scope, files.folder)})
+            placed += tuple(data_constraints(name, data[-1]["values"], scope, domain))
         statement = statement.model_copy(update={"data": data})  # so that a saved run needs no file
-        vars(self).update(statement=statement, functions=functions, scope=reader.scope, box=box, conditions=placed)
-        vars(self).update(periodic=periodic, equations=read_equations(statement, reader, box))
+        vars(self).update(statement=statement, functions=functions, files=files, scope=scope, domain=domain)
+        vars(self).update(conditions=placed, periodic=periodic, equations=read_equations(statement, reader, domain))
+        vars(self).update(division=self.divided())
         guesses = statement.guess | {name: entry.guess for name, entry in statement.infer.items()}
         vars(self).update(
             guesses=read_known(guesses, "[guess]", reader), exact=read_known(statement.exact, "[exact]", reader)
@@ -83,10 +99,7 @@ class Problem:
             except (tomllib.TOMLDecodeError, RecursionError) as error:
                 raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
             entries.setdefault("title", Path(path).stem)
-            for entry in entries["data"] if isinstance(entries.get("data"), list) else []:
-                if isinstance(entry, dict) and isinstance(entry.get("file"), str):
-                    entry["file"] = str(Path(path).parent / entry["file"])
-            return cls(**entries)
+            return cls.with_files(entries, Files(Path(path).parent))
 
     def with_definitions(self, values: Mapping[str, float | str]) -> "Problem":
         """The same problem with other values for some of its definitions."""
@@ -95,7 +108,16 @@ class Problem:
             if name not in define:
                 hint = suggest(name, define) if define else "Add it to [define]."
                 raise InputError(f"'{name}' is not a definition of this problem. {hint}")
-        return Problem(**self.statement.model_dump(exclude={"define"}), define=define | dict(values))
+        return self.with_files(self.statement.model_dump() | {"define": define | dict(values)}, self.files)
+
+    def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:
+        """The regions of the materials, cut further where `sources` switch and along some planes."""
+        return divide(self.equations, self.domain, self.scope, set().union(*self.periodic), sources, cuts)
+
+    @property
+    def box(self) -> Box:
+        """The one around the domain."""
+        return self.domain.box
 
     def expression(self, text: str) -> Expr:
         """Read a scalar expression in this problem's names."""
@@ -105,6 +127,11 @@ class Problem:
         if parts[0].has(sp.I):
             raise InputError(f"'{text}' is complex. Ask for re({text}), im({text}) or abs({text}).")
         return interior(parts, self.box, self.scope)[0]
+
+    def spell(self, point: Any) -> str:
+        """A point, to a thousandth of the domain's size."""
+        rounded = np.round(point / self.box.width, 3) * self.box.width + 0.0
+        return ", ".join(f"{name} = {value:.3g}" for name, value in zip(self.coordinates, rounded))
 
     @property
     def title(self) -> str:

@@ -1,25 +1,76 @@
-"""From a statement's texts to a scope, a box and constraints."""
+"""From a statement's texts to a scope, a domain and constraints."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
+from colloca.geometry.outlines import outlines, tight_bounds
+from colloca.language.calculus import regular
 from colloca.language.complex import split
 from colloca.language.conditions import Periodic, Placed, read_condition
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Expr, Held, Integrated, Jet, Normal, find
+from colloca.language.nodes import Expr, Held, Jet, Normal, find, free_normals
 from colloca.language.scope import Scope
+from colloca.problem.domain import Domain, indicator
+from colloca.problem.files import Files
 from colloca.problem.functions import function_node
-from colloca.problem.regions import Constraint, Patch, inside_range, locate
+from colloca.problem.regions import Constraint, inside_range, locate
 from colloca.problem.schema import Statement
+from colloca.problem.solids import Solids
 
 MAX_COORDINATES = 4
 
 
-def read_scope(statement: Statement, functions: Mapping[str, Callable[..., Any]]) -> Scope:
-    names = tuple(statement.domain)
+def read_setting(
+    statement: Statement, functions: Mapping[str, Callable[..., Any]], files: Files
+) -> tuple[Scope, Domain]:
+    solids = Solids(statement.shapes, Reader(Scope((), (), statement.define)), files)
+    ranges: dict[str, Any] = {}
+    parts, supplied = (), ()
+    for key, value in statement.domain.items():
+        with located(f"'{key}' in [domain]"):
+            if isinstance(value, str) != (key == "shape"):
+                form = 'shape = "plate - hole"' if key == "shape" else f"{key} = [0, 1]"
+                raise InputError(f"a range is two bounds, and a shape is one text. Write {form}.")
+            if isinstance(value, str):
+                parts = tuple(outlines(solids.read(value)))  # type: ignore[assignment]
+                supplied = _shape_coordinates(statement, parts)
+                bounds = tight_bounds(parts)
+                ranges.update(zip(supplied, zip(bounds.low, bounds.high)))
+            else:
+                ranges[key] = value
+    scope = _scope(statement, tuple(ranges), functions)
+    box = _box(ranges, Reader(scope), statement.coordinates)
+    axes = tuple(map(scope.coordinates.index, supplied)) or _drawn_in(scope)
+    named = {name: shape for name, shape in solids.known.items() if shape.dimension == len(axes)}
+    radius = scope.coordinates.index("r") if scope.system not in (None, "cartesian") else None
+    domain = Domain(box, scope.space_axes, radius, axes, named, parts)
+    scope = replace(scope, shapes={name: indicator(shape, axes) for name, shape in named.items()})
+    return replace(scope, shape_axes=axes, integral=domain.integral) if parts else scope, domain
+
+
+def _shape_coordinates(statement: Statement, parts: Sequence[Any]) -> Any:
+    if not parts:
+        raise InputError("nothing is left of this shape. Check what is taken away, and the order of '-' and '&'.")
+    dimension = parts[0].shape.dimension
+    if statement.coordinates not in (None, "cartesian") and (statement.coordinates, dimension) != ("axisymmetric", 2):
+        raise InputError("a shape is Cartesian or, if flat, axisymmetric. Change 'coordinates'.")
+    names = ("r", "z") if statement.coordinates == "axisymmetric" else ("x", "y", "z")[:dimension]
+    if twice := [name for name in names if name in statement.domain]:
+        raise InputError(f"the shape supplies {', '.join(names)}. Remove the range of '{twice[0]}'.")
+    return names
+
+
+def _drawn_in(scope: Scope) -> tuple[int, ...]:
+    """In a box, shapes are drawn in x, y and z, or r and z, whatever their order in [domain]."""
+    usual = [scope.coordinates.index(name) for name in "rxyz" if name in scope.coordinates]
+    return tuple(usual) if set(usual) == set(scope.space_axes) else scope.space_axes
+
+
+def _scope(statement: Statement, names: tuple[str, ...], functions: Mapping[str, Callable[..., Any]]) -> Scope:
     if len(names) > MAX_COORDINATES:
         raise InputError(f"[domain] has {len(names)} coordinates; up to {MAX_COORDINATES} are supported.")
     if statement.time is not None and statement.time not in names:
@@ -60,21 +111,21 @@ def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int
                 or scope.free_axes(value) - set(scope.axes(index))
             ):
                 raise InputError("this must be a scalar. Use only constants and the unknown's own coordinates.")
-            found.update(zip(range(index, index + scope.owners.count(name)), split(value)))
+            found.update(zip(range(index, index + scope.owners.count(name)), split(regular(value))))
     return found
 
 
-def read_box(statement: Statement, reader: Reader) -> Box:
-    ranges = []
-    for name, bounds in statement.domain.items():
+def _box(ranges: Mapping[str, Sequence[str | float]], reader: Reader, system: str | None) -> Box:
+    ends = []
+    for name, bounds in ranges.items():
         with located(f"the range of '{name}' in [domain]"):
-            low, high = (constant(reader.expression(bound)) for bound in bounds)
+            low, high = (constant(reader.expression(bound)) if isinstance(bound, str) else bound for bound in bounds)
             if not low < high:
                 raise InputError(f"it runs from {low:g} to {high:g}. Put the smaller bound first.")
-            if name == "r" and low < 0 and statement.coordinates not in (None, "cartesian"):
+            if name == "r" and low < 0 and system not in (None, "cartesian"):
                 raise InputError("a radius cannot be negative. Start it at 0.")
-        ranges.append((low, high))
-    return Box(*zip(*ranges))
+        ends.append((low, high))
+    return Box(*zip(*ends))
 
 
 def _label(kind: str, key: str) -> str:
@@ -83,15 +134,15 @@ def _label(kind: str, key: str) -> str:
 
 def _held_inside(residuals: Sequence[Expr], box: Box, scope: Scope) -> None:
     for held in find(Held, *residuals):
-        if not isinstance(held, Integrated):
+        if type(held) is Held:
             inside_range(float(held.args[2]), box, scope, int(held.args[1]))
 
 
 def interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr]:
-    if find(Normal, *residuals):
+    if free_normals(*residuals):
         raise InputError("dn and normal exist only in boundary conditions. Write a plain derivative, such as u_x.")
     _held_inside(residuals, box, scope)
-    return residuals
+    return list(map(regular, residuals))
 
 
 def _constraining(residuals: Sequence[Expr]) -> tuple[Expr, ...]:
@@ -100,17 +151,18 @@ def _constraining(residuals: Sequence[Expr]) -> tuple[Expr, ...]:
     return tuple(residuals)
 
 
-def read_equations(statement: Statement, reader: Reader, box: Box) -> tuple[Constraint, ...]:
+def read_equations(statement: Statement, reader: Reader, domain: Domain) -> tuple[Constraint, ...]:
     equations = []
     for key, text in statement.equations.items():
         with located(name := _label("equation", key)):
-            residuals = _constraining(interior(reader.equation(text), box, reader.scope))
-        equations.append(Constraint(name, text, "equation", residuals, (Patch(box),)))
+            written = tuple(reader.equation(text))
+            residuals = _constraining(interior(written, domain.box, reader.scope))
+        equations.append(Constraint(name, text, "equation", residuals, (domain.interior,), written))
     return tuple(equations)
 
 
 def read_conditions(
-    statement: Statement, reader: Reader, box: Box
+    statement: Statement, reader: Reader, domain: Domain
 ) -> tuple[tuple[Constraint, ...], tuple[frozenset[int], ...]]:
     scope = reader.scope
     periodic: list[set[int]] = [set() for _ in scope.fields]
@@ -127,12 +179,12 @@ def read_conditions(
     explicit = sum(placed.place != "elsewhere" for _, _, placed in written)
     for name, text, placed in sorted(written, key=lambda entry: entry[2].place == "elsewhere"):
         with located(f"{name} ('{text}')"):
-            _held_inside(placed.residuals, box, scope)
+            _held_inside(placed.residuals, domain.box, scope)
             unknowns = {jet.unknown for jet in find(Jet, *_constraining(placed.residuals))}
             others = [other for other in conditions[:explicit] if len(unknowns) > 1 or unknowns <= other.unknowns]
             # Faces count as a boundary only for an unknown that varies across them and does not wrap round.
             walled = set().union(*(set(scope.axes(index)) - periodic[index] for index in unknowns))
-            patches = locate(placed, box, scope, set(scope.space_axes) - walled, others)
+            patches = locate(placed, domain, scope, set(scope.space_axes) - walled, others)
         kind = "initial" if scope.time in placed.fixed else "boundary"
         conditions.append(Constraint(name, text, kind, placed.residuals, patches))
     return tuple(conditions), tuple(map(frozenset, periodic))

@@ -9,7 +9,6 @@ from colloca.errors import InputError, suggest
 FORMAT = 1
 
 _NOT_YET = {
-    "shapes": "shapes",
     "parameters": "parameter ranges",
     "minimize": "control problems",
 }
@@ -65,7 +64,8 @@ class Statement(Strict):
     complex: Annotated[list[str], BeforeValidator(_listed)] = []
     equations: Annotated[Texts, Field(min_length=1)]
     conditions: Texts = {}
-    domain: Annotated[dict[str, tuple[Text, Text]], Field(min_length=1)]
+    domain: Annotated[dict[str, tuple[Text, Text] | str], Field(min_length=1)]
+    shapes: dict[str, str] = {}
     define: dict[str, Text] = {}
     infer: dict[str, Inferred] = {}
     guess: dict[str, Text] = {}
@@ -99,7 +99,6 @@ def _planned(entries: dict[str, Any]) -> str | None:
         "bounded or varying inferred quantities ('min', 'max', 'of')": any(
             isinstance(entry, dict) and entry.keys() & {"min", "max", "of"} for entry in table("infer").values()
         ),
-        "shapes ('shape')": "shape" in table("domain"),
         "vector coordinates ('dim')": any(isinstance(value, dict) for value in table("domain").values()),
         "tabulated definitions ('table')": any(isinstance(value, dict) for value in table("define").values()),
     }

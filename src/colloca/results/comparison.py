@@ -2,11 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from colloca.arrays import Array, rms
+from colloca.arrays import rms
 from colloca.problem.problem import Problem
 from colloca.results.solution import Solution
 
@@ -18,7 +18,7 @@ HEADINGS = ("Method", "Status", "Estimate", "Error", "Seconds", "Diagnosis")
 
 def true_error(solution: Solution, reference: Solution | None = None) -> float | None:
     """The worst field's error against [exact], or else against `reference`."""
-    exact, points = solution.problem.exact, solution.problem.box.sample(20_000, np.random.default_rng(0))
+    exact, points = solution.problem.exact, solution.problem.domain.interior.sample(20_000, np.random.default_rng(0))
     names = [solution.problem.unknowns[index] for index in exact] or solution.problem.unknowns
     if exact:
         want = solution.evaluate(list(exact.values()), points)
@@ -70,17 +70,12 @@ class Comparison:
         """The first unknown by each method, after the exact or the reference solution."""
         from colloca.results.figures import picture
 
-        def sampled(solution: Solution, text: Any, points: Array) -> Array:
-            return solution.evaluate([text], points)[0]
-
         name, fields = self.problem.unknowns[0], {}
         if 0 in self.problem.exact:
-            fields["exact"] = functools.partial(sampled, next(iter(self.solutions.values())), self.problem.exact[0])
+            fields["exact"] = next(iter(self.solutions.values())).sampled(self.problem.exact[0])
         elif self.reference:
-            fields["reference"] = functools.partial(sampled, self.reference, name)
+            fields["reference"] = self.reference.sampled(name)
         for method, solution in self.solutions.items():
             error = self.errors[method]
-            fields[f"{method}: {solution.status if error is None else f'error {error:.1e}'}"] = functools.partial(
-                sampled, solution, name
-            )
+            fields[f"{method}: {solution.status if error is None else f'error {error:.1e}'}"] = solution.sampled(name)
         return picture(self.problem, fields, "")

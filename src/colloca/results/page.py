@@ -14,6 +14,7 @@ from colloca.errors import InputError
 from colloca.linalg.machine import tuned
 from colloca.problem.problem import Problem
 from colloca.results import training_figures
+from colloca.results.animation import animation
 from colloca.results.comparison import HEADINGS, Comparison, true_error
 from colloca.results.figures import picture
 from colloca.results.solution import Solution
@@ -45,7 +46,7 @@ def report_page(solution: Solution) -> str:
         table = _table([name for name, _ in facts], [[value for _, value in facts]])
         lead = f'<div class="verdict {escape(solution.status)}">{verdict}</div>{table}'
         decisions = "".join(f"<li>{escape(line)}</li>" for line in solution.report["decisions"])
-        body = _details(solution, "h2") + f"<h2>Decisions</h2><ul>{decisions}</ul>" * bool(decisions)
+        body = _details(solution, "h2", animated=True) + f"<h2>Decisions</h2><ul>{decisions}</ul>" * bool(decisions)
         return _page(solution.problem, lead, body)
 
 
@@ -77,14 +78,15 @@ def _statement(problem: Problem) -> str:
         "Equations": [typeset(text, "equation") for text in statement.equations.values()],
         "Conditions": [typeset(text, "condition") for text in statement.conditions.values()],
         "Data": [escape(each.text) for each in problem.conditions if each.kind == "data"],
-        "Domain": [escape(", ".join(ranges))],
+        "Domain": [escape(", ".join([*filter(None, [statement.domain.get("shape")]), *ranges]))],  # type: ignore[list-item]
+        "Shapes": [escape(f"{name} = {text}") for name, text in statement.shapes.items()],
         "Definitions": [definition(name, text) for name, text in statement.define.items()],
     }
     rows = [f"<tr><th>{name}</th><td>{'<br>'.join(lines)}</td></tr>" for name, lines in sections.items() if lines]
     return f"<table>{''.join(rows)}</table>"
 
 
-def _details(solution: Solution, heading: str) -> str:
+def _details(solution: Solution, heading: str, animated: bool = False) -> str:
     problem, history, system = solution.problem, solution.history, System.of(solution.problem)
 
     def size(points: Array) -> Array:
@@ -103,6 +105,12 @@ def _details(solution: Solution, heading: str) -> str:
         except InputError as error:  # the equations use a Python function, which a saved run lacks
             content = f"<p>{escape(str(error))}</p>"
         parts.append(f"<{heading}>{name}</{heading}>{content}")
+    if animated and problem.scope.time is not None and problem.scope.space_axes:
+        films = [
+            _embedded(animation(problem, name, solution.sampled(name)), "gif", f"{name} through time")
+            for name in problem.varying[:3]
+        ]
+        parts.insert(1, f"<{heading}>Through time</{heading}>{''.join(films)}")
     return "".join(parts)
 
 
@@ -115,4 +123,8 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _image(figure: Figure, label: str) -> str:
     figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": None})
-    return f'<img alt="{escape(label)}" src="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}">'
+    return _embedded(buffer.getvalue(), "png", label)
+
+
+def _embedded(image: bytes, kind: str, label: str) -> str:
+    return f'<img alt="{escape(label)}" src="data:image/{kind};base64,{base64.b64encode(image).decode()}">'

@@ -1,8 +1,7 @@
 """A solved problem: values anywhere in the domain, the verdict, pictures and saving."""
 
 import dataclasses
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,16 +15,17 @@ from colloca.discretise.system import formula_in
 from colloca.errors import InputError, suggest
 from colloca.language.complex import real_parts
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Integrated, find
+from colloca.language.nodes import Integrated, Summed, find
 from colloca.linalg.machine import tuned
 from colloca.networks.trial import Windows
+from colloca.problem.patches import Patch
 from colloca.problem.problem import Problem
-from colloca.problem.regions import Patch
 from colloca.results import storage
 from colloca.training.history import History
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import Dataset
 
 _CHUNK = 100_000
 
@@ -77,35 +77,48 @@ class Solution:
         formula = formula_in(
             self.problem, [self.problem.expression(e) if isinstance(e, str) else e for e in expressions]
         )
-        self._check_inside(points)
+        points = self._admitted(points)
         values = np.empty((len(expressions), len(points)))
-        step = 100 if find(Integrated, *formula.expressions) else _CHUNK  # fewer points get finer quadrature
+        step = 100 if find((Integrated, Summed), *formula.expressions) else _CHUNK  # fewer points get finer quadrature
         with tuned():
             for start in range(0, len(points), step):
                 site = formula.site(points[start : start + step], Patch(self.problem.box))
                 values[:, start : start + step] = formula.values(self.field, site)
         return values
 
-    def _check_inside(self, points: Array) -> None:
-        names, box = self.problem.coordinates, self.problem.box
-        outside = np.flatnonzero(~box.contains(points))
+    def _admitted(self, points: Array) -> Array:
+        names, box, admitted = self.problem.coordinates, self.problem.box, self.problem.domain.admitted(points)
+        outside = np.flatnonzero(np.isnan(admitted[:, 0]))
         if outside.size:
             point = ", ".join(f"{name} = {value:g}" for name, value in zip(names, points[outside[0]]))
             ranges = ", ".join(f"{name} from {low:g} to {high:g}" for name, low, high in zip(names, box.low, box.high))
+            if self.problem.domain.shape and box.contains(points[outside[0]]):
+                ranges = f"the shape {self.problem.statement.domain['shape']}"
             raise InputError(
                 f"point {outside[0] + 1} ({point}) is outside the domain ({ranges}), where the solution means "
                 "nothing. Leave the point out, or solve on a larger domain."
             )
+        return admitted
 
     def plot(self, *expressions: str) -> "Figure":
         """A Matplotlib figure of the expressions, by default the unknowns."""
         from colloca.results.figures import picture
 
-        def sampled(text: str, points: Array) -> Array:
-            return self.evaluate([text], points)[0]
-
-        fields = {text: functools.partial(sampled, text) for text in expressions or self.problem.varying}
+        fields = {text: self.sampled(text) for text in expressions or self.problem.varying}
         return picture(self.problem, fields, self._standing())
+
+    def sampled(self, expression: Any) -> Callable[[Array], Array]:
+        """An expression as a function of points shaped (points, coordinates)."""
+        return lambda points: self.evaluate([expression], points)[0]
+
+    def to_xarray(self, *expressions: str, points: int | None = None, times: int = 21) -> "Dataset":
+        """The expressions, by default the unknowns, on a grid with `points` along its longest side. Outside, NaN.
+
+        An expression may be given a name, as in "flux = -k*grad(T)".
+        """
+        from colloca.results.exports import dataset
+
+        return dataset(self, expressions, points, times)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a run folder, which `colloca.load` and `colloca eval` open without the problem file."""

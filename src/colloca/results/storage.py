@@ -14,17 +14,23 @@ import safetensors.numpy
 from colloca.errors import InputError
 from colloca.geometry.box import Box
 from colloca.networks.base import Network
-from colloca.networks.trial import Trial, Windows
-from colloca.problem.functions import absent
+from colloca.networks.trial import Core, Trial, Windows
+from colloca.problem.division import Regions, parts_of, tests_for
+from colloca.problem.files import Files
+from colloca.problem.functions import absent, parameters_of
 from colloca.problem.problem import Problem
 from colloca.training.history import History
 
 FORMAT = 1
 REPORT, SOLUTION, PICTURE, PAGE = "report.json", "solution.safetensors", "solution.png", "report.html"
 # Each built-in network and its module, which is imported only when a run uses it, as most need JAX.
-_MODULES = {"MLP": "mlp", "Joined": "joined", "Constant": "joined"} | {
-    kind: kind.lower() for kind in ("Fourier", "Convolutional", "Recurrent", "Transformer", "Decomposed")
-}
+_MODULES = {
+    "MLP": "mlp",
+    "Joined": "joined",
+    "Constant": "joined",
+    "Overlaid": "composite",
+    "Piecewise": "composite",
+} | {kind: kind.lower() for kind in ("Charted", "Fourier", "Convolutional", "Recurrent", "Transformer", "Decomposed")}
 
 
 def check_target(folder: Path) -> None:
@@ -47,20 +53,42 @@ def save(folder: Path, problem: Problem, field: Windows, report: dict[str, Any],
     def stored(trial: Trial) -> dict[str, Any]:
         # The rows are the weights, then each tangent's weights and direction.
         arrays[key := str(len(arrays))] = np.array([trial.weights, *(part for pair in trial.tangents for part in pair)])
-        frame = {"box": [trial.box.low, trial.box.high], "offset": trial.offset.tolist(), "scale": trial.scale.tolist()}
+        frame: dict[str, Any] = {
+            "box": [trial.box.low, trial.box.high],
+            "offset": trial.offset.tolist(),
+            "scale": trial.scale.tolist(),
+        }
+        if isinstance(regions := trial.regions, Regions):
+            frame["regions"] = {
+                "anchors": regions.anchors.tolist(),
+                "labels": regions.labels.tolist(),
+                "pieces": bool(regions.parts),
+            }
+            frame["regions"] |= {"sources": regions.sources, "cuts": regions.cuts}
         return {"network": _described(trial.network), "array": key, **frame}
 
-    layout = {
+    layout: dict[str, Any] = {
         "format": FORMAT,
         "problem": problem.statement.model_dump(exclude_defaults=True),
-        "functions": list(problem.functions),
+        "functions": {
+            name: parameters_of(function, problem.coordinates) for name, function in problem.functions.items()
+        },
         "report": report,
         "axis": field.axis,
+        "cores": field.cores,
         "pieces": list(map(stored, field.pieces)),
         "steps": history.steps,
         "losses": history.losses,
         "snapshots": [[step, stored(trial)] for step, trial in history.snapshots],
     }
+    layout["files"] = {
+        name: {key: f"file {place} {key}" for key in kept}
+        for place, (name, kept) in enumerate(problem.files.kept.items())
+    }
+    for name, keys in layout["files"].items():
+        arrays.update(
+            (stored_as, np.ascontiguousarray(problem.files.kept[name][key])) for key, stored_as in keys.items()
+        )
     folder.mkdir(parents=True, exist_ok=True)
     _write(folder / SOLUTION, safetensors.numpy.save(arrays, {"colloca": json.dumps(layout, default=repr)}))
     _write(folder / REPORT, (json.dumps(report, indent=2) + "\n").encode())
@@ -78,14 +106,17 @@ def load(folder: Path) -> tuple[Problem, Windows, dict[str, Any], History]:
                 raise InputError(
                     f"'{folder}' has format {layout['format']}; this release reads {FORMAT}. Upgrade Colloca."
                 )
-            pieces = tuple(_trial(entry, file) for entry in layout["pieces"])
-            snapshots = [(step, _trial(entry, file)) for step, entry in layout["snapshots"]]
-        entries = layout["problem"]
-        functions = {name: absent(name, list(entries["domain"])) for name in layout["functions"]}
-        problem = Problem(**entries | {"define": entries.get("define", {}) | functions})
+            entries = layout["problem"]
+            functions = {name: absent(name, taken) for name, taken in layout["functions"].items()}
+            kept = {
+                name: {key: file.get_tensor(at) for key, at in keys.items()} for name, keys in layout["files"].items()
+            }
+            problem = Problem.with_files(entries | {"define": entries.get("define", {}) | functions}, Files(kept=kept))
+            pieces = tuple(_trial(entry, file, problem) for entry in layout["pieces"])
+            snapshots = [(step, _trial(entry, file, problem)) for step, entry in layout["snapshots"]]
         return (
             problem,
-            Windows(pieces, layout["axis"]),
+            Windows(pieces, layout["axis"], tuple(Core(*core) for core in layout["cores"])),
             layout["report"],
             History(layout["steps"], layout["losses"], snapshots),
         )
@@ -106,12 +137,20 @@ def _write(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _trial(entry: dict[str, Any], file: Any) -> Trial:
+def _trial(entry: dict[str, Any], file: Any, problem: Problem) -> Trial:
     network, rows = _built(entry["network"]), file.get_tensor(entry["array"])
     if rows.shape[1] != network.size:
         raise ValueError("the weights do not fit the network")
     box, tangents = Box(*map(tuple, entry["box"])), tuple(zip(rows[1::2], rows[2::2]))
-    return Trial(network, rows[0], box, np.array(entry["offset"]), np.array(entry["scale"]), tangents)
+    trial = Trial(network, rows[0], box, np.array(entry["offset"]), np.array(entry["scale"]), tangents)
+    if not (regions := entry.get("regions")):
+        return trial
+    anchors, sources, cuts = np.array(regions["anchors"]), regions["sources"], tuple(map(tuple, regions["cuts"]))
+    tests = tests_for(problem.equations, problem.scope, sources, cuts)
+    parts = parts_of(tests, problem.domain) if regions["pieces"] else ()
+    return dataclasses.replace(
+        trial, regions=Regions(tests, parts, anchors, np.array(regions["labels"]), sources, cuts)
+    )
 
 
 def _described(value: Any) -> Any:

@@ -42,7 +42,10 @@ def snapshots(problem: Problem, history: History, most: int = 5) -> Figure:
         grid[0, column].set_title(f"{problem.unknowns[0]} at step {step}")
         if time is not None:
             times = np.linspace(*trial.box.ends(time), 201)[1:]
-            points = np.tile(trial.box.at(time, times[0]).sample(100, np.random.default_rng(0)), (len(times), 1, 1))
+            points = np.tile(
+                problem.domain.part(trial.box.at(time, times[0])).sample(100, np.random.default_rng(0)),
+                (len(times), 1, 1),
+            )
             points[..., time] = times[:, None]
             squares = residual(system, trial, points.reshape(-1, points.shape[-1])).reshape(len(times), -1)
             grid[1, column].semilogy(times, squares.mean(axis=1))

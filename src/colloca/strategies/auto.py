@@ -1,8 +1,8 @@
 """The default method: march if the problem evolves, refine until the estimate meets the tolerance, and judge."""
 
+import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from colloca.arrays import Array, Rng
 from colloca.assess.diagnosis import blow_up, diagnose
 from colloca.assess.estimate import Evidence, yardstick
+from colloca.assess.symptoms import gap_cuts
 from colloca.assess.verdict import Outcome, Verdict, judge, pooled, relative_error
 from colloca.discretise.scales import Scales, expected_scales
-from colloca.discretise.singularities import CORNER, inputs_for
 from colloca.discretise.system import System
+from colloca.errors import InputError
 from colloca.networks.base import Network
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution, evolution
@@ -21,44 +22,63 @@ from colloca.problem.problem import Problem
 from colloca.strategies.guesses import starting_point
 from colloca.strategies.marching import March
 from colloca.strategies.refine import NOISE, Job, Refiner
+from colloca.strategies.remedies import Remedies
 from colloca.training.monitor import Monitor
 
 _PASSES = 4
 
 
-def solve_auto(problem: Problem, tol: float, rng: Rng, monitor: Monitor, network: Network | None = None) -> Outcome:
-    system = System.of(problem)
+def solve_auto(
+    problem: Problem, tol: float, rng: Rng, monitor: Monitor, network: Callable[[System], Network] | None = None
+) -> Outcome:
+    system = _divided(problem, rng, monitor)
     scales = expected_scales(system, rng)
     moving = evolution(problem)
-    guess, scales = (None, scales) if moving else starting_point(system, scales, rng)
+    remedies = Remedies(system)
+    guess, scales = (None, scales) if moving else starting_point(system, scales, rng, remedies.evident)
     job = Job(system, scales.scale, rng, monitor, network, guess)
-    return _march(job, moving, tol) if moving else _whole(job, scales, tol)
+    return _march(job, remedies, moving, tol) if moving else _whole(job, remedies, scales, tol)
 
 
-def _whole(job: Job, scales: Scales, tol: float) -> Outcome:
+def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
+    """With a network for each region in which the sources are smooth, and for each side of a narrow gap."""
+    cuts = gap_cuts(System.of(problem), rng) if problem.domain.shape else []
+    for sources, planes in (True, cuts), (True, []):
+        with contextlib.suppress(InputError):  # too many regions
+            division = problem.divided(sources, planes)
+            if division and len(division.parts) > (len(problem.division.parts) if problem.division else 1):
+                reason = "the shape has narrow gaps" if planes else "a source or a coefficient switches"
+                monitor.decide(f"divided the domain into {len(division.parts)} regions", reason)
+            return System.of(problem, division)
+    return System.of(problem)
+
+
+def _whole(job: Job, remedies: Remedies, scales: Scales, tol: float) -> Outcome:
     def goal(mean: Array, deviation: Array, error: Array) -> Array:
         return tol * yardstick(mean, deviation, error, job.natural)
 
     job.monitor.tell(stage="the whole domain")
     refiner = Refiner(job, job.system, scales, goal, NOISE * job.natural)
+    remedies.equip(refiner)
     refiner.round(refiner.runners[0])
-    if found := refiner.singularities(None):
-        system = replace(job.system, clashes=tuple(each.at for each in found if each.kind == CORNER))
-        scales = Scales(refiner.runners[0].trial.offset, refiner.runners[0].trial.scale)
-        refiner = Refiner(job, system, scales, goal, refiner.floor, inputs_for(found, system.box.width))
-    refiner.growing = True
+    remedies.prepare(refiner)
+    if refiner.system.foci and not job.system.linear and not refiner.guide and refiner.misfit < 0.02:
+        refiner.guide, refiner.guide_misfit = refiner.latest, refiner.misfit
+    refiner.remedy = remedies
+    if refiner.system.foci and (job.system.linear or refiner.guide) and not refiner.done:
+        remedies(refiner, refiner.runners[0])
     refiner.run()
     evidence = refiner.conclude()
     verdict = judge(job.system.problem, [evidence], job.natural, tol, job.monitor.expired)
-    return Outcome(Windows((evidence.candidate,)), verdict)
+    return Outcome(Windows.of([evidence.candidate], None, remedies.cores), verdict)
 
 
-def _march(job: Job, moving: Evolution, tol: float) -> Outcome:
+def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float) -> Outcome:
     """March, and again with tighter windows if their errors have grown past the tolerance."""
     best: list[Evidence] = []
     least, local = np.inf, functools.partial(np.interp, xp=[0.0], fp=[tol])
     for _ in range(_PASSES):
-        march = March(job, moving, local)
+        march = March(job, moving, local, remedies)
         parts = march.run()
         error = relative_error(parts, job.natural) if march.now == moving.end else np.inf
         if not best or error < least:
@@ -68,7 +88,7 @@ def _march(job: Job, moving: Evolution, tol: float) -> Outcome:
         job.monitor.decide("marched again with tighter windows", f"their errors had grown to {error:.0e}")
         least, local = error, _tightened(local, parts, job, moving, tol / error)
     problem, expired = job.system.problem, job.monitor.expired
-    field = Windows.of((part.candidate for part in best), moving.axis)
+    field = Windows.of((part.candidate for part in best), moving.axis, remedies.cores)
     if reached == moving.end:
         return Outcome(field, judge(problem, best, job.natural, tol, expired))
     reasons = blow_up(problem, moving, best, reached) or diagnose(problem, best, job.natural, expired)

@@ -1,19 +1,22 @@
 """Where a steady solve starts, when the start decides which of several solutions it finds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from colloca.arrays import Array, Rng
-from colloca.discretise.batch import Batch, Group
+from colloca.discretise.batch import Batch
+from colloca.discretise.foci import Focus
 from colloca.discretise.formula import Formula
-from colloca.discretise.sampling import GuidedSampler, term_sizes
+from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
 from colloca.discretise.system import System, formula_in
 from colloca.linalg.damped import Orthogonal
 from colloca.networks.taylor import Plan
 from colloca.networks.trial import Field, Trial, values
-from colloca.problem.regions import Patch
+from colloca.problem.patches import Patch
+from colloca.strategies.grafts import with_focus
 from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import GuidedFeed, train
@@ -31,19 +34,21 @@ class _Written:
         return self.formula.values(self, self.formula.site(points, self.patch)).T[None]
 
 
-def starting_point(system: System, scales: Scales, rng: Rng) -> tuple[Field | None, Scales]:
+def starting_point(system: System, scales: Scales, rng: Rng, foci: Sequence[Focus] = ()) -> tuple[Field | None, Scales]:
     """The field to start from, if the problem has one, and scales to suit it."""
     problem = system.problem
     if not problem.guesses:
         return None, scales
     written = [problem.guesses.get(index, offset) for index, offset in enumerate(scales.offset.tolist())]
     guess: Field = _Written(formula_in(problem, written), Patch(system.box))
-    points = system.box.sample(1000, rng)
+    points = system.interior.sample(1000, rng)
     mean, deviation = values(guess, points).mean(axis=0), values(guess, points).std(axis=0)
     constants = np.array([not problem.scope.axes(index) for index in range(len(mean))])
     varied = deviation > 1e-9 * np.abs(mean)
     scales = Scales(mean, np.where(varied, deviation, np.where(constants & (mean != 0), np.abs(mean), scales.scale)))
-    if len(problem.guesses) == constants.sum() and (mode := _nearest_mode(system, scales, constants, rng)):
+    if len(problem.guesses) == constants.sum() and (
+        mode := _nearest_mode(replace(system, foci=tuple(foci[:12])), scales, constants, rng)
+    ):
         sample = values(mode, points)
         deviation = sample.std(axis=0)
         return mode, Scales(
@@ -55,34 +60,47 @@ def starting_point(system: System, scales: Scales, rng: Rng) -> tuple[Field | No
 def _nearest_mode(system: System, scales: Scales, constants: Array, rng: Rng) -> Trial | None:
     """For an eigenproblem, the mode whose eigenvalue is nearest the guess, sized to meet the normalisation.
 
-    With the eigenvalue held at the guess, that mode is the field with the least residual for its size.
+    By inverse iteration: with the eigenvalue held at the guess, the equations are solved again and again for a source
+    made of the last solution.
     """
-    network = starting_networks(system.problem)[0]
-    network = network.widened(network.initial(rng), 3.0, rng)[0]
-    zero = Trial(network, np.zeros(network.size), system.box, scales.offset * constants, scales.scale * ~constants)
-    trial = replace(zero, weights=network.initial(rng)).enriched(rng)
-    homogeneous: list[Group] = []
-    normalising: list[Group] = []
-    for block, count in zip(system.blocks, system.counts(4 * trial.size)):
-        points = block.patch.sample(count, rng)
-        weights = 1 / np.median(term_sizes(block, replace(trial, scale=scales.scale), points)[1], axis=1, keepdims=True)
-        for row, misses in enumerate(np.abs(block.values(zero, points)).max(axis=1) > 0):
-            # The conditions are as good as exact, or the mode would gain by cheating on them.
-            alone = weights * (np.arange(len(weights)) == row)[:, None] * (1 if block.kind == "equation" else 1e3)
-            (normalising if misses else homogeneous).append(Group.at(block, points, alone / np.sqrt(len(points))))
-    if not normalising or any(group.block.kind == "equation" for group in normalising):
+    network = starting_networks(system)[0]
+    network = network.widened(network.initial(rng), 3.0 if system.box.dimension == 1 else 2.0, rng)[0]
+    trial = system.trial(network, network.initial(rng), scales.offset * constants, scales.scale)
+    for focus in system.foci:
+        trial = with_focus(trial, system, focus, 0.7, rng)
+    drawn = GuidedSampler(system, rng).draw(trial, 4 * trial.size)
+    trial = replace(trial, scale=scales.scale * ~constants).enriched(rng)
+    zero = replace(trial, scale=0 * trial.scale)
+    misses = [np.abs(group.residuals(zero)).max(axis=1, keepdims=True) > 0 for group in drawn.groups]
+    if misses[0].any() or not any(miss.any() for miss in misses):
         return None
+    homogeneous = Batch(
+        tuple(replace(group, weights=group.weights * ~miss) for group, miss in zip(drawn.groups, misses))
+    )
+    normalising = Batch(
+        tuple(replace(group, weights=group.weights * miss) for group, miss in zip(drawn.groups, misses) if miss.any())
+    )
     # The tangent space holds the network's own output, so a step in it can cancel that and leave the mode alone.
-    points = system.box.sample(3 * trial.size, rng)
+    points = np.vstack([drawn.groups[0].site.points, system.interior.sample(trial.size, rng)])
     rows = trial.value_rows(points, scales.scale)
-    trial = trial.moved(
+    origin = trial.moved(
         Orthogonal(rows, 1e-12).solve(((values(trial, points) - zero.offset) / scales.scale).T.ravel())[0]
     )
-    jacobian = Batch(tuple(homogeneous)).linearise(trial)[1]
-    mode = Orthogonal(jacobian, 1e-10).weakest(rows, jacobian, rng)
-    mode /= np.abs(rows @ mode).max()
-    amplitudes = np.outer([1, -1], np.geomspace(1e-6, 1e6, 120)).ravel()
-    return min((trial.moved(each * mode) for each in amplitudes), key=Batch(tuple(normalising)).norm)
+    jacobian = homogeneous.linearise(origin)[1]
+    change = (
+        homogeneous.linearise(replace(origin, offset=origin.offset + 0.01 * scales.scale * constants))[1] - jacobian
+    )
+    factors, mode = Orthogonal(jacobian, 1e-10), rng.standard_normal(trial.size)
+    for _ in range(80):
+        mode = factors.solve(change @ mode)[0]
+        mode /= np.abs(rows @ mode).max()
+    if not np.isfinite(mode).all():
+        return None
+    sizes = np.outer([1, -1], np.geomspace(1e-6, 1e6, 13)).ravel()
+    for spread in np.geomspace(0.2, 5, 13), [1.0]:
+        size = min(sizes, key=lambda size: normalising.norm(origin.moved(size * mode)))
+        sizes = size * np.array(spread)
+    return origin.moved(size * mode)
 
 
 def fitted(trial: Trial, guess: Field, system: System, rng: Rng, monitor: Monitor) -> Trial:

@@ -10,10 +10,11 @@ from colloca.arrays import Array
 from colloca.assess.estimate import Evidence, Legacy, yardstick
 from colloca.assess.verdict import pool, pooled
 from colloca.discretise.landmarks import breaks
+from colloca.discretise.layers import Layer
 from colloca.discretise.scales import Scales, expected_scales
-from colloca.discretise.singularities import Singularity, inputs_for
 from colloca.problem.evolution import Evolution
 from colloca.strategies.refine import NOISE, Job, Refiner, Runner
+from colloca.strategies.remedies import Remedies, onsets
 from colloca.training.gauss_newton import GaussNewton
 
 _EFFORT = 70  # on one window, before it is shortened
@@ -24,13 +25,13 @@ _SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 class March:
     """One pass through time."""
 
-    def __init__(self, job: Job, moving: Evolution, tol: Callable[[float], float]) -> None:
+    def __init__(self, job: Job, moving: Evolution, tol: Callable[[float], float], remedies: Remedies) -> None:
         """`tol` gives the tolerance for the error that is added at each time."""
-        self.job, self.moving, self.tol = job, moving, tol
+        self.job, self.moving, self.tol, self.remedies = job, moving, tol, remedies
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
-        self.onsets: dict[float, list[Singularity]] = {}  # by the time at which they start
+        self.onsets: dict[float, list[Layer]] = {}  # by the time at which they start
         found = [
             time for block in job.system.blocks for time in breaks(block.formula, block.patch, moving.axis, job.rng)
         ]
@@ -81,8 +82,9 @@ class March:
             length /= 3
         refiner = next(each for each in tried if each.done or each.misfit <= max(_ROUGH, 1.5 * least))
         if self.now not in self.onsets and not self.monitor.expired:
-            self.onsets[self.now] = refiner.singularities(replace(self.moving, start=self.now))
+            self.onsets[self.now] = onsets(refiner, replace(self.moving, start=self.now))
             if self.onsets[self.now]:
+                self.monitor.decide("added singular inputs", f"the fit stalls at {self.onsets[self.now][0].kind}")
                 return self._opening()
         # With no grip on any, something in space is the obstacle, and a short window leaves the network free for it.
         return tried[min(2, len(tried) - 1)] if least > 0.1 and refiner is tried[0] else refiner
@@ -99,7 +101,7 @@ class March:
                 self.monitor.decide("halved the window", f"its residual stayed at {misfit:.0e}")
                 refiner, before = self._window(length / 2, refiner), misfit
             else:
-                effort, before, refiner.growing = 3 * effort, misfit / 10, True
+                effort, before, refiner.remedy = 3 * effort, misfit / 10, self.remedies
         return refiner
 
     def _behind(self, length: float) -> bool:
@@ -130,9 +132,9 @@ class March:
             return tol * (size if end == self.moving.end else np.maximum(size, 100 * NOISE * self.natural))
 
         expected = expected_scales(system, self.rng, self.natural)
-        extras = inputs_for(self.onsets.get(self.now, []), box.width)
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
-        refiner = Refiner(self.job, system, scales, goal, floor, extras, legacy)
+        refiner = Refiner(self.job, system, scales, goal, floor, self.onsets.get(self.now, []), legacy)
+        self.remedies.equip(refiner)
         if earlier:
             self._hand_over(earlier, refiner)
         return refiner

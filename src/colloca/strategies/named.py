@@ -14,7 +14,7 @@ from colloca.discretise.couplings import with_seams, with_soft_periodicity
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import expected_scales
 from colloca.discretise.system import System
-from colloca.networks.trial import Trial, Windows
+from colloca.networks.trial import Windows
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.strategies import parts
@@ -33,8 +33,8 @@ class Run:
         guess, self.scales = starting_point(self.system, expected_scales(self.system, rng), rng)
         shares = {"curriculum": recipe.stages, "marching": recipe.windows}.get(recipe.strategy, 1)
         self.phases = parts.phases(recipe, shares)
-        network = parts.network(problem, recipe)
-        self.trial = Trial(network, network.initial(rng), problem.box, self.scales.offset, self.scales.scale)
+        network = parts.network(self.system, recipe)
+        self.trial = self.system.trial(network, network.initial(rng), self.scales.offset, self.scales.scale)
         if guess:
             self.trial = fitted(self.trial, guess, self.system, rng, monitor)
 

@@ -35,21 +35,22 @@ def subdomains(problem: Problem, recipe: Recipe) -> tuple[int, ...]:
     return tuple(each.get(axis, 1) for axis in range(len(problem.coordinates)))
 
 
-def network(problem: Problem, recipe: Recipe) -> Network:
+def network(system: System, recipe: Recipe) -> Network:
+    problem = system.problem
     newton, dimension, time = recipe.optimizer == "gauss-newton", len(problem.coordinates), problem.scope.time
     residuals = [residual for equation in problem.equations for residual in equation.residuals]
 
     # The remedies for collapse work by changing a wave's frequency or reach as they go. On a linear problem one layer
     # of sines follows that in a fraction of the steps that a deep tanh network needs.
-    suited = newton and System.of(problem).linear and recipe.name in ("causal", "r3", "curriculum", "xpinn", "fbpinn")
+    suited = newton and system.linear and recipe.name in ("causal", "r3", "curriculum", "xpinn", "fbpinn")
     activation = recipe.activation or ("sin" if suited else "tanh")
     waves = activation == "sin" and (recipe.depth or 1) == 1
 
     def widths(width: int, depth: int, first_order: int = 32) -> tuple[int, ...]:
         return (recipe.width or (width if newton else first_order),) * (recipe.depth or depth)
 
-    def make(periodic: tuple[bool, ...], outputs: int) -> Network:
-        if len(periodic) < dimension:  # an unknown over only some coordinates
+    def make(periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
+        if region is None:  # an unknown over only some coordinates
             return MLP(periodic, outputs, widths(10, 2, 16), sharpness=2.0)
         band = tuple(10.0 if axis == time else 1.0 if periodic[axis] else 3.3 for axis in range(dimension))
         # The others need JAX, which takes a while to import.
@@ -92,7 +93,7 @@ def network(problem: Problem, recipe: Recipe) -> Network:
         small = recipe.strategy == "marching" or recipe.name == "auto"
         return MLP(periodic, outputs, widths(14 if small else 20, 3), activation, 2.0)
 
-    built = network_for(problem, make, exact=recipe.periodicity == "exact")
+    built = network_for(system, make, exact=recipe.periodicity == "exact", framed=recipe.name == "auto")
     if newton and built.size > _DENSE_LIMIT:
         raise InputError(
             f"[method]: this network has {built.size} weights, and gauss-newton takes up to {_DENSE_LIMIT}. "

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from colloca.errors import InputError, located, suggest
@@ -163,7 +164,15 @@ def ramps(problem: Problem, recipe: Recipe) -> dict[str, tuple[float, float]]:
     for name, ends in recipe.curriculum.items():
         with located(f"the curriculum of '{name}'"):
             first, last = (constant(problem.expression(str(end))) for end in ends)
-            if problem.with_definitions({name: first}).box != problem.box:
+            other, points = (
+                problem.with_definitions({name: first}),
+                problem.box.sample(20_000, np.random.default_rng(0)),
+            )
+            layouts = [
+                each.domain.contains(points) * (1 + (each.division.regions(points) if each.division else 0))
+                for each in (problem, other)
+            ]
+            if other.box != problem.box or not np.array_equal(*layouts):
                 raise InputError("it changes the domain. Ramp a constant of the equations or conditions.")
             own = constant(problem.expression(name))
             if abs(last - own) > 1e-9 * abs(own):

@@ -13,14 +13,14 @@ import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.assess.estimate import FREE, Evidence, Legacy, examine
+from colloca.discretise.foci import Focus
+from colloca.discretise.layers import Layer
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
-from colloca.discretise.singularities import Singularity, suspects
 from colloca.discretise.system import System
-from colloca.geometry.box import Box
 from colloca.networks.base import Network
 from colloca.networks.trial import Field, Trial, values
-from colloca.problem.evolution import Evolution
+from colloca.strategies.grafts import with_focus
 from colloca.strategies.guesses import fitted
 from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
@@ -29,8 +29,7 @@ from colloca.training.monitor import Monitor
 from colloca.training.tangent import enrich
 
 NOISE = 1e-6  # the least share of its natural scale that an unknown is rescaled to, so that rounding is not chased
-_MAX_PARAMETERS = 4000  # of a witness, whose Jacobian then takes about 400 MB
-_GROWTH = 1.5
+_MAX_PARAMETERS = 6000  # of a witness, whose Jacobian then takes about 900 MB
 _GROW_AFTER = 60  # effort; before that, more training is the cheaper remedy
 _REACH = 400  # two more tangent spaces usually cut the error by about this much
 
@@ -49,6 +48,7 @@ class Runner:
     effort: float = 0.0
     stalls: int = 0  # rounds in a row without real progress; -1 when the last cannot be compared with the next
     chances: int = 3  # to stall when it is too large to grow
+    band: Array = 9.0  # about the highest frequency of its waves, by axis
 
     @property
     def spectral(self) -> bool:
@@ -68,15 +68,15 @@ class Job:
     natural: Array  # the scale that the equations give each unknown
     rng: Rng
     monitor: Monitor
-    network: Network | None  # one that the user chose, which then runs alone
+    network: Callable[[System], Network] | None  # one that the user chose, which then runs alone
     guess: Field | None
 
-    def networks(self, extras: tuple[str, ...] = ()) -> Sequence[Network]:
-        return [self.network] if self.network else starting_networks(self.system.problem, extras)
+    def networks(self, system: System, layers: Sequence[Layer] = ()) -> Sequence[Network]:
+        return [self.network(system)] if self.network else starting_networks(system, layers)
 
-    def runner(self, network: Network, box: Box, scales: Scales) -> Runner:
-        trial = Trial(network, network.initial(self.rng), box, scales.offset, scales.scale)
-        return Runner(trial, 0 if self.system.linear else 6, 1e-3) if network.spectral else Runner(trial, 16, 1e-2)
+    def runner(self, network: Network, system: System, scales: Scales) -> Runner:
+        trial = system.trial(network, network.initial(self.rng), scales.offset, scales.scale)
+        return Runner(trial, 0 if system.linear else 6, 1e-3) if network.spectral else Runner(trial, 16, 1e-2)
 
 
 class Refiner:
@@ -87,15 +87,18 @@ class Refiner:
         scales: Scales,
         goal: Goal,
         floor: Array,
-        extras: tuple[str, ...] = (),
+        layers: Sequence[Layer] = (),
         legacy: Legacy | None = None,
     ) -> None:
-        """`floor` is the least scale that each unknown may be given, and `extras` are inputs for the networks."""
+        """`floor` is the least scale that each unknown may be given, and the networks get inputs for the `layers`."""
         self.job, self.system, self.goal, self.floor, self.legacy = job, system, goal, floor, legacy
         self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng)
-        self.runners = [job.runner(network, system.box, scales) for network in job.networks(extras)]
-        self.unit = max(network.size for network in job.networks())
-        self.growing = False
+        self.runners = [job.runner(network, system, scales) for network in job.networks(system, layers)]
+        self.unit = max(network.size for network in job.networks(system))
+        self.remedy: Callable[[Refiner, Runner], None] | None = None  # for a runner that has stalled
+        # The best solution so far of a nonlinear system, once there is one that Newton's method can start from.
+        self.guide: Trial | None = None
+        self.guide_misfit = math.inf
         self.rate = 1.0  # error for a unit of misfit, in units of the unknowns' scales
         self.best: Evidence | None = None
         self.leader, self.latest = self.runners[0], self.runners[0].trial
@@ -130,7 +133,7 @@ class Refiner:
     def run(self, effort: float = math.inf) -> bool:
         """Work until done, or until the effort, the time or the room to grow is used up. Returns whether done."""
         while not (self.done or self.stuck or self.effort >= effort or (self.monitor.expired and self.effort)):
-            if self.legacy and not self.growing and all(runner.effort for runner in self.runners) and self.misfit > 0.3:
+            if self.legacy and not self.remedy and all(runner.effort for runner in self.runners) and self.misfit > 0.3:
                 break  # neither has any grip, and a shorter window is the cheaper remedy
             self.round(min((runner for runner in self.runners if runner.chances), key=lambda runner: runner.handicap))
         return self.done
@@ -142,56 +145,61 @@ class Refiner:
         assert self.best is not None
         return self.best
 
-    def singularities(self, moving: Evolution | None) -> list[Singularity]:
-        """Those at which the latest fit's residual gathers, unless a richer fit shows it to be merely rough."""
-        found = [] if self.done or self.job.network else suspects(self.sampler, self.latest, moving)
-        if not found or enrich(self.latest, self.sampler).misfit < 0.3 * self.misfit:
-            return []
-        kinds = " and ".join(dict.fromkeys(each.kind for each in found))
-        self.monitor.decide("added singular inputs", f"the fit stalls at {kinds}")
-        return found
+    def attach(self, foci: Sequence[Focus], share: float = 1.0) -> None:
+        """Give each of these places a network in every runner, of that share of the usual size."""
+        self.system = self.sampler.system = replace(self.system, foci=(*self.system.foci, *foci))
+        for runner in self.runners:
+            for focus in foci:
+                runner.trial = with_focus(runner.trial, self.system, focus, share, self.job.rng)
+            self.changed(runner)
+            if not (runner.spectral or runner.effort):  # beside local networks, the waves are nearly always enough
+                runner.misfit = 3.0
+        self.unit = max(self.unit, int(0.8 * min(runner.trial.size for runner in self.runners)))
+
+    def changed(self, runner: Runner) -> None:
+        """Take note that a runner has a new network, which on a linear problem deserves a try before any training."""
+        runner.optimiser.restart()
+        if runner.spectral and self.system.linear:
+            runner.steps = 0
 
     def round(self, runner: Runner) -> None:
-        if self.job.guess and not runner.effort:
+        if self.job.guess and not runner.effort and not self.guide:
             runner.trial = fitted(runner.trial, self.job.guess, self.system, self.job.rng, self.monitor)
+        if guide := self.guide if runner.spectral else None:
+            runner.steps = 0
+        elif self.guide and not runner.effort:
+            runner.trial = fitted(runner.trial, self.guide, self.system, self.job.rng, self.monitor)
         runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), runner.steps, self.monitor)
-        fit = enrich(runner.trial, self.sampler)
+        fit = enrich(runner.trial, self.sampler, guide)
+        if self.guide and fit.misfit < self.guide_misfit:
+            self.guide, self.guide_misfit = fit.trial, fit.misfit
         self.latest, misfit = fit.trial, fit.misfit
         self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
         del fit  # its factors are large
         stalled = runner.effort > 0 and runner.stalls >= 0 and not misfit < runner.misfit / 3
+        # Waves that have local networks beside them gain next to nothing from training on a linear problem.
+        stalled |= bool(self.remedy and runner.spectral and (guide or (self.system.foci and self.system.linear)))
         runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
         runner.misfit, runner.stalls = misfit, (runner.stalls + 1) * stalled
         runner.steps = 8 if runner.spectral else min(int(1.3 * runner.steps) + 2, 40)
         if self._unexamined is None or misfit < self._unexamined[0]:
             self._unexamined = misfit, self.latest, runner
 
-        sample = values(self.latest, self.system.box.sample(500, self.sampler.rng))
+        points = self.system.interior.sample(500, self.sampler.rng)
+        sample = values(self.latest, points[self.system.clear(points)])
         mean, deviation, expected = sample.mean(axis=0), sample.std(axis=0), self.rate * misfit * self.latest.scale
         # Once training has stalled, tangent spaces are the better buy even far from the goal.
         near = misfit < 0.05 and np.max(expected / self.goal(mean, deviation, expected)) < (_REACH if stalled else 3)
-        should_grow = stalled and self.growing and (runner.spectral or runner.effort > _GROW_AFTER)
+        near &= not self.best or misfit < 3 * self.best.misfit
+        should_grow = stalled and self.remedy and (runner.spectral or runner.effort > _GROW_AFTER)
         # Only the evidence can tell a hard problem from an ill-posed one.
         if near or (should_grow and runner.effort > _GROW_AFTER and (not self.best or misfit < self.best.misfit / 30)):
             self._examine(self.latest, runner)
         if not self.done:
             if misfit < 0.02:
                 self._rescale(mean, np.maximum(deviation, self.floor))
-            if should_grow:
-                self._grow(runner)
-
-    def _grow(self, runner: Runner) -> None:
-        trial = runner.trial
-        network, weights = trial.network.widened(trial.weights, _GROWTH, self.sampler.rng)
-        if trial.size < network.size <= _MAX_PARAMETERS / 2:
-            runner.trial = replace(trial, network=network, weights=weights)
-            self.monitor.decide(
-                f"grew a network to {network.size} weights", f"its residual stalled at {runner.misfit:.0e}"
-            )
-            if runner.spectral and self.system.linear:
-                runner.steps = 0
-        else:
-            runner.chances -= 1
+            if should_grow and self.remedy:
+                self.remedy(self, runner)
 
     def _rescale(self, mean: Array, deviation: Array) -> None:
         constants = [not self.system.problem.scope.axes(index) for index in range(len(mean))]

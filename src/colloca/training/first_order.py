@@ -20,6 +20,7 @@ class _Traced(NamedTuple):
     """A trial function whose frame is data, so that a new window needs no new compilation."""
 
     network: Network
+    regions: Callable[[Array], Array] | None
     weights: Array
     centre: Array
     half_width: Array
@@ -27,9 +28,21 @@ class _Traced(NamedTuple):
     scale: Array
 
     def jets(self, points: Array, plan: Plan) -> Array:
-        jets = self.network.jets(self.weights, (points - self.centre) / self.half_width, plan)
+        inputs = ((points - self.centre) / self.half_width).clip(-1, 1)
+        if regions := self.regions:
+            labels = jax.ShapeDtypeStruct((len(points),), jnp.int32)
+            found = jax.pure_callback(
+                lambda at: regions(np.asarray(at).view(float)).astype(np.int32), labels, _bits(points)
+            )
+            inputs = jnp.column_stack([inputs, found])
+        jets = self.network.jets(self.weights, inputs, plan)
         factors = jnp.prod(self.half_width ** -np.array(plan, float), axis=1)[:, None, None] * self.scale
         return jets * factors + np.eye(len(plan), 1)[:, :, None] * self.offset
+
+
+def _bits(points: Array) -> Array:
+    """A callback may run in a thread without 64-bit mode, which would round the points across an interface."""
+    return jax.lax.bitcast_convert_type(points, jnp.uint32).reshape(len(points), -1)
 
 
 class FirstOrder:
@@ -45,7 +58,7 @@ class FirstOrder:
     def advance(self, trial: Trial, batch: Batch, steps: int) -> tuple[Trial, Array]:
         key = trial.network, tuple(group.block.formula.signature for group in batch.groups)
         if key not in self._compiled:
-            self._compiled[key] = jax.jit(self._loop(trial.network, batch))
+            self._compiled[key] = jax.jit(self._loop(trial, batch))
         frame = trial.box.centre, trial.box.width / 2, trial.offset, trial.scale
         data = [(group.site, group.weights) for group in batch.groups]
         with jax.enable_x64(True):
@@ -57,12 +70,12 @@ class FirstOrder:
             return trial, batch.residual(trial)
         return replace(trial, weights=weights), np.asarray(residual)
 
-    def _loop(self, network: Network, batch: Batch) -> Callable[..., Any]:
+    def _loop(self, trial: Trial, batch: Batch) -> Callable[..., Any]:
         formulas = [group.block.formula for group in batch.groups]
 
         def run(weights: Array, state: Any, steps: Array, frame: Any, data: Any) -> Any:
             def loss(weights: Array) -> tuple[Array, Array]:
-                field = _Traced(network, weights, *frame)
+                field = _Traced(trial.network, trial.regions, weights, *frame)
                 parts = [(w * formula.values(field, site, jnp)).ravel() for formula, (site, w) in zip(formulas, data)]
                 return sum(jnp.sum(part * part) for part in parts), jnp.concatenate(parts)
 

@@ -29,32 +29,38 @@ class Fit:
     misfit: float  # the residual on `held_out`
 
 
-def enrich(trial: Trial, sampler: GuidedSampler) -> Fit:
-    """The best fit once the trial function has one more tangent space."""
-    trial = trial.enriched(sampler.rng)
-    batch = sampler.draw(trial, _ROWS_PER_PARAMETER * trial.size)
+def enrich(trial: Trial, sampler: GuidedSampler, guide: Trial | None = None) -> Fit:
+    """The best fit once the trial function has one more tangent space. Newton's method starts from any `guide`."""
+    origin = trial = trial.enriched(sampler.rng)
+    batch = sampler.draw(guide or trial, _ROWS_PER_PARAMETER * trial.size)
+    # Regions and local networks overlap or leave room, so that many combinations are barely seen on any sample.
+    slack = bool(sampler.system.foci or sampler.system.division)
     loosest: Any = None
     for _ in range(_FACTORISATIONS):
-        start = trial
-        residual, jacobian = batch.linearise(start)
-        before = float(np.linalg.norm(residual))
+        residual, jacobian = batch.linearise(trial, guide)
+        before = batch.norm(guide) if guide else float(np.linalg.norm(residual))
         if not np.isfinite(before + jacobian.sum()):
             return Fit(trial, batch, None, None, batch, np.inf)
+        # From the origin, so that damping holds back the whole change and not only its last step.
+        start, residual = origin, residual - jacobian @ trial.since(origin)
         del loosest  # these are the largest arrays of a solve: never hold two
         loosest = Orthogonal(jacobian, _DAMPINGS[0])
         del jacobian
+        if guide or not (sampler.system.linear or trial is origin):
+            start = origin.moved(loosest.solve(residual)[0])
         trial, norm, reachable = chord(start, batch, loosest)
-        if norm < 1.5 * reachable or norm > 0.7 * before or sampler.system.linear:
+        if norm < 1.5 * reachable or (norm > 0.7 * before and not guide) or sampler.system.linear:
             break
+        guide = None
     factors, held_out = loosest, sampler.draw(trial, trial.size)
     misfit = held_out.norm(trial)
     # A fit that is far worse on held-out points than promised has swung between its own points, or has taken too
     # long a step for the nonlinear terms. More damping cures both.
     for damping in _DAMPINGS[1:]:
-        if misfit < 5 * reachable or misfit < 0.1 * before:
+        if misfit < (2.5 if slack else 5) * reachable or (misfit < 0.1 * before and not slack):
             break
         firmer = loosest.damped(damping)
-        other, _, reachable = chord(start, batch, firmer)
+        other, _, reachable = chord(origin.moved(firmer.solve(residual)[0]), batch, firmer)
         fresh = sampler.draw(other, trial.size)
         if (other_misfit := fresh.norm(other)) < misfit:
             trial, factors, held_out, misfit = other, firmer, fresh, other_misfit

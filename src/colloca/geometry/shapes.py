@@ -1,0 +1,144 @@
+"""Solid shapes in two or three dimensions, and their unions, differences and intersections."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from colloca.arrays import Array
+from colloca.geometry.box import Box
+from colloca.geometry.facets import Facets
+from colloca.geometry.surfaces import Cap, Oval, Sphere, Surface, Tube, unit
+
+
+class Shape(ABC):
+    bounds: Box  # that hold it, perhaps loosely
+    surfaces: Sequence[Surface]  # whose parts make up its outline
+    precision = 1e-12  # of its coordinates, as a share of its size
+
+    @abstractmethod
+    def contains(self, points: Array) -> Array:
+        """For points on the outline the answer may go either way."""
+
+    @property
+    def leaves(self) -> list["Shape"]:
+        """The plain shapes that it is made of."""
+        return [self]
+
+    @property
+    def dimension(self) -> int:
+        return len(self.bounds.low)
+
+    @functools.cached_property
+    def margin(self) -> float:
+        """A distance too small to matter, yet enough to tell the two sides of an outline apart."""
+        far = np.abs([self.bounds.low, self.bounds.high]).max()
+        return float(self.precision * max(self.bounds.width.max(), far / 50))
+
+    def sides(self, points: Array, normals: Array, reach: float) -> Array:
+        """1 where a normal leaves the shape, -1 where it enters it, and 0 where the point is not on the outline."""
+        behind, ahead = np.split(self.contains(np.vstack([points - reach * normals, points + reach * normals])), 2)
+        return behind.astype(int) - ahead
+
+    def entered(self, points: Array, reach: float) -> Array:
+        """The points, with those on the outline or just outside it moved in by `reach`. The rest outside are NaN."""
+        moved = np.where(self.contains(points)[:, None], points, np.nan)
+        gaps = [np.linalg.norm(surface.nearest(points)[0] - points, axis=1) for surface in self.surfaces]
+        close = np.flatnonzero(np.fmin.reduce(gaps) < 2 * reach)
+        moved[close] = np.nan  # where two outlines coincide, `contains` can be true far from any material
+        for directions in _directions(self.dimension):
+            if not close.size:
+                break
+            tried = points[close, None] + reach * directions
+            inside = self.contains(tried.reshape(-1, self.dimension)).reshape(len(close), -1)
+            found = inside.any(axis=1)
+            moved[close[found]], close = tried[found, inside[found].argmax(axis=1)], close[~found]
+        return moved
+
+    def covers(self, points: Array) -> Array:
+        """Like `contains`, with the outline counted as inside."""
+        return ~np.isnan(self.entered(points, self.margin)[:, 0])
+
+
+@functools.cache
+def _directions(dimension: int) -> list[Array]:
+    """One pair, which serves on a smooth outline, and then ever more, for ever sharper corners."""
+    rays = unit(np.random.default_rng(0).standard_normal((150, dimension)))
+    return [np.vstack([part, -part]) for part in np.split(rays, [1, 5, 25])]
+
+
+class Polytope(Shape):
+    """The inside of closed facets. `groups` splits them by the names that they have."""
+
+    def __init__(self, corners: Array, groups: Sequence[Facets] = (), precision: float = Shape.precision) -> None:
+        self.facets, self.bounds = Facets(corners), Box.around(corners.reshape(-1, corners.shape[2]))
+        self.surfaces, self.precision = groups or [self.facets], precision
+
+    def contains(self, points: Array) -> Array:
+        return self.facets.encloses(points)
+
+
+class Block(Polytope):
+    """A rectangle or a box."""
+
+    def __init__(self, low: Array, high: Array) -> None:
+        # Each corner as the bits that say, by axis, whether it is high.
+        bits = [(0, 1), (1, 3), (3, 2), (2, 0)]
+        if len(low) == 3:
+            faces = [(0, 1, 2, 3), (4, 5, 6, 7), (0, 1, 4, 5), (2, 3, 6, 7), (0, 2, 4, 6), (1, 3, 5, 7)]
+            bits = [face[first : first + 3] for face in faces for first in (0, 1)]  # type: ignore[misc]
+        super().__init__(np.where(np.array(bits)[..., None] >> np.arange(len(low)) & 1, high, low))
+
+    def contains(self, points: Array) -> Array:
+        return ((points >= self.bounds.low) & (points <= self.bounds.high)).all(axis=1)
+
+
+class Round(Shape):
+    """A disk, an ellipse or a ball. The rows of `axes` are its half axes."""
+
+    def __init__(self, centre: Array, axes: Array) -> None:
+        self.centre, self.inverse, reach = centre, np.linalg.inv(axes), np.linalg.norm(axes, axis=0)
+        self.bounds = Box.around([centre - reach, centre + reach])
+        self.surfaces = [Oval(centre, axes) if len(centre) == 2 else Sphere(centre, float(reach[0]))]
+
+    def contains(self, points: Array) -> Array:
+        return np.sum(((points - self.centre) @ self.inverse) ** 2, axis=1) < 1
+
+
+class Cylinder(Shape):
+    def __init__(self, start: Array, end: Array, radius: float) -> None:
+        frame = np.vstack([radius * np.linalg.svd([end - start])[2][1:], end - start])
+        self.start, self.inverse, reach = start, np.linalg.inv(frame), np.linalg.norm(frame[:2], axis=0)
+        self.bounds = Box.around([start - reach, start + reach, end - reach, end + reach])
+        self.surfaces = [Tube(start, frame), Cap(start, frame), Cap(end, frame)]
+
+    def contains(self, points: Array) -> Array:
+        local = (points - self.start) @ self.inverse
+        return (np.sum(local[:, :2] ** 2, axis=1) < 1) & (np.abs(local[:, 2] - 0.5) < 0.5)
+
+
+class Combined(Shape):
+    """`first`, with each of `rest` in turn added ('+'), taken away ('-') or intersected ('&')."""
+
+    def __init__(self, first: Shape, rest: Sequence[tuple[str, Shape]]) -> None:
+        self.first, self.rest, self.bounds = first, rest, first.bounds
+        for symbol, other in rest:
+            if symbol == "+":
+                self.bounds = Box.around([self.bounds.low, self.bounds.high, other.bounds.low, other.bounds.high])
+            elif symbol == "&":
+                self.bounds = self.bounds.overlap(other.bounds) or self.bounds
+        self._leaves = list(dict.fromkeys(leaf for _, part in [("", first), *rest] for leaf in part.leaves))
+        self.surfaces = [surface for leaf in self.leaves for surface in leaf.surfaces]
+        self.precision = max(leaf.precision for leaf in self.leaves)
+
+    @property
+    def leaves(self) -> list[Shape]:
+        return self._leaves
+
+    def contains(self, points: Array) -> Array:
+        inside = self.first.contains(points)
+        for symbol, other in self.rest:
+            undecided = np.flatnonzero(inside != (symbol == "+"))
+            inside[undecided] = other.contains(points[undecided]) != (symbol == "-")
+        return inside

@@ -1,0 +1,129 @@
+"""The smooth pieces that a shape's outline is made of. In the plane they are curves."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from colloca.arrays import Array
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
+class Surface(ABC):
+    measure: float  # its length or area
+    names: frozenset[str] = frozenset()  # the groups that a mesh file puts it in
+
+    @abstractmethod
+    def at(self, spread: Array, crowded: int = 0) -> Array:
+        """Points from numbers in [0, 1], one fewer a point than space has dimensions. Even numbers give even points.
+
+        The first `crowded` points may instead gather at small features.
+        """
+
+    @abstractmethod
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        """Points of the surface near the given ones, NaN where none is found, and a unit normal of either sign."""
+
+    @property
+    def knots(self) -> Array:
+        """For a curve, the numbers between which `at` is smooth."""
+        return np.array([0.0, 1.0])
+
+    @property
+    def centres(self) -> Array:
+        """The points that it curves round. A coordinate is NaN where it curves round a line along that axis."""
+        return np.empty((0, 3))
+
+
+class Oval(Surface):
+    """An ellipse or a circle. The rows of `axes` are its half axes."""
+
+    def __init__(self, centre: Array, axes: Array) -> None:
+        self.centre, self.axes, self.inverse = centre, axes, np.linalg.inv(axes)
+        self.a, self.b = np.linalg.norm(axes, axis=1)
+        self.measure = float(self._length(np.array(2 * np.pi)))
+
+    @property
+    def centres(self) -> Array:
+        longest = self.axes[int(self.b > self.a)]
+        focus = np.sqrt(1 - (min(self.a, self.b) / max(self.a, self.b)) ** 2)
+        return self.centre + np.outer([0, -focus, focus] if focus > 0.7 else [0], longest)
+
+    def _length(self, angles: Array) -> Array:
+        if self.a == self.b:
+            return self.a * angles
+        from scipy.special import ellipeinc
+
+        return self.b * ellipeinc(angles, 1 - (self.a / self.b) ** 2)
+
+    def at(self, spread: Array, crowded: int = 0) -> Array:
+        lengths, table = self.measure * spread[:, 0], np.linspace(0, 2 * np.pi, 1025)
+        angles = np.interp(lengths, self._length(table), table)
+        for _ in range(3):
+            angles -= (self._length(angles) - lengths) / np.hypot(self.a * np.sin(angles), self.b * np.cos(angles))
+        angles[:crowded] = 2 * np.pi * spread[:crowded, 0]  # which gathers them at the tips
+        return self.centre + np.stack([np.cos(angles), np.sin(angles)], axis=1) @ self.axes
+
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        rays = unit((points - self.centre) @ self.inverse)
+        return self.centre + rays @ self.axes, unit(rays @ self.inverse.T)
+
+
+class Sphere(Surface):
+    def __init__(self, centre: Array, radius: float) -> None:
+        self.centre, self.radius, self.measure = centre, radius, 4 * np.pi * radius**2
+
+    @property
+    def centres(self) -> Array:
+        return self.centre[None]
+
+    def at(self, spread: Array, crowded: int = 0) -> Array:
+        heights = 2 * spread[:, :1] - 1
+        return self.centre + self.radius * np.hstack([np.sqrt(1 - heights**2) * _ring(spread[:, 1]), heights])
+
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        rays = unit(points - self.centre)
+        return self.centre + self.radius * rays, rays
+
+
+class Tube(Surface):
+    """A cylinder's side. The rows of `frame` are two radii at right angles, and the axis from end to end."""
+
+    def __init__(self, start: Array, frame: Array) -> None:
+        self.start, self.frame, self.inverse = start, frame, np.linalg.inv(frame)
+        self.measure = float(2 * np.pi * np.linalg.norm(frame[0]) * np.linalg.norm(frame[2]))
+
+    @property
+    def centres(self) -> Array:
+        along = self.frame[2] != 0
+        return np.where(along, np.nan, self.start)[None][: int(along.sum() == 1)]
+
+    def at(self, spread: Array, crowded: int = 0) -> Array:
+        return self.start + np.hstack([_ring(spread[:, 1]), spread[:, :1]]) @ self.frame
+
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        local = (points - self.start) @ self.inverse
+        rays = unit(local[:, :2])
+        return self.start + np.hstack([rays, local[:, 2:].clip(0, 1)]) @ self.frame, unit(rays @ self.frame[:2])
+
+
+class Cap(Surface):
+    """A cylinder's end, in the same `frame`."""
+
+    def __init__(self, centre: Array, frame: Array) -> None:
+        self.centre, self.radii, self.normal = centre, frame[:2], unit(frame[2])
+        self.measure = float(np.pi * frame[0] @ frame[0])
+
+    def at(self, spread: Array, crowded: int = 0) -> Array:
+        return self.centre + (np.sqrt(spread[:, :1]) * _ring(spread[:, 1])) @ self.radii
+
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        local = (points - self.centre) @ self.radii.T * (np.pi / self.measure)
+        local /= np.maximum(np.linalg.norm(local, axis=1, keepdims=True), 1)
+        return self.centre + local @ self.radii, np.broadcast_to(self.normal, points.shape)
+
+
+def _ring(turns: Array) -> Array:
+    return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)

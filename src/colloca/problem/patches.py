@@ -1,0 +1,242 @@
+"""Places as sets of points that can be sampled: parts of boxes, of shapes, of outlines and of level sets."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import sympy as sp
+
+from colloca.arrays import Array, Rng
+from colloca.geometry.box import Box
+from colloca.geometry.outlines import Outline
+from colloca.geometry.shapes import Shape
+from colloca.geometry.surfaces import unit
+from colloca.language.calculus import diff
+from colloca.language.evaluate import evaluate
+from colloca.language.nodes import Coordinate, Expr, Normal, find, supplied
+
+_MOST = 1_000_000  # candidates for one sample
+
+
+def sided(name: str, call: Callable[[Array, Array], Array], dimension: int) -> Expr:
+    """An expression for a function of points and their normals."""
+
+    def values(_: Any, *columns: Array) -> Array:
+        return 1.0 * call(*np.split(np.stack(np.broadcast_arrays(*columns), axis=1), 2, axis=1))
+
+    return supplied(name, values, ())(*map(Coordinate.of, range(dimension)), *map(Normal.of, range(dimension)))
+
+
+def leaves(points: Array, normals: Array = None) -> dict[Expr, Array]:
+    known = {Coordinate.of(axis): column for axis, column in enumerate(points.T)}
+    return known if normals is None else known | {Normal.of(axis): column for axis, column in enumerate(normals.T)}
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The part of a box where `test` is 1."""
+
+    box: Box
+    test: Expr = sp.S.One
+    face: tuple[int, int] | None = None  # on the space boundary: the axis and the sign of the outward normal
+
+    @property
+    def dimension(self) -> int:
+        return self.box.dimension
+
+    @property
+    def oriented(self) -> bool:
+        """Whether it has a normal."""
+        return self.face is not None
+
+    @property
+    def extent(self) -> float:
+        """How many of a box's faces it counts for, when points are shared out."""
+        return 1.0
+
+    def normals(self, points: Array) -> Array:
+        axis, side = self.face or (0, 0)
+        return np.broadcast_to(side * np.eye(points.shape[1])[axis], points.shape)
+
+    def values(self, expression: Expr, points: Array) -> Array:
+        """Of an expression without unknowns."""
+        normals = self.normals(points) if find(Normal, expression) else None
+        return evaluate(expression, leaves(points, normals)) + np.zeros(len(points))
+
+    def candidates(self, count: int, rng: Rng, edges: float) -> Array:
+        return self.box.sample(count, rng, edges)
+
+    def _belongs(self, points: Array) -> Array:
+        """For candidates and projected points."""
+        return slice(None)
+
+    def projected(self, points: Array) -> Array:
+        """Points near the given ones that may be in the patch; NaN where there is none."""
+        return points.clip(self.box.low, self.box.high)
+
+    def holds(self, points: Array) -> Array:
+        """Which of some projected points are in it."""
+        found = np.flatnonzero(~np.isnan(points).any(axis=1))
+        found = found[self._belongs(points[found])]
+        if self.test != 1 and found.size:
+            found = found[self.values(self.test, points[found]) != 0]
+        return np.bincount(found, minlength=len(points)) > 0
+
+    def keep(self, points: Array) -> Array:
+        return points if type(self) is Patch and self.test == 1 else points[self.holds(points)]
+
+    def onto(self, points: Array) -> Array:
+        return self.keep(self.projected(points))
+
+    @functools.cached_property
+    def share(self) -> float:
+        """Of the candidates, the share that is in it. It is 0 for a patch that is empty."""
+        rng = np.random.default_rng(0)
+        for count in (600, 30_000):
+            candidates = self.candidates(count, rng, 0.3)
+            if (found := len(self.keep(candidates))) > 20 or not self.box.dimension:
+                break
+        return found / len(candidates)
+
+    def sample(self, count: int, rng: Rng, edges: float = 0.0) -> Array:
+        """About `count` even points, or fewer if it is only a sliver. A share `edges` crowds towards its rim."""
+        tried = min(round(count / max(self.share, 1e-4)), _MOST)
+        points = self.keep(self.candidates(tried, rng, edges))
+        if len(points) < count / 2 and self.box.dimension:  # the share counts crowded candidates too
+            points = self.keep(self.candidates(min(tried * count // max(len(points), 1), _MOST), rng, edges))
+        return points[:: max(1, len(points) // max(count, 1))]
+
+    def within(self, box: Box) -> Self | None:
+        """The part inside `box`, unless that is empty or only touches it."""
+        overlap = self.box.overlap(box)
+        if overlap is None or overlap.dimension < self.box.dimension:
+            return None
+        part = self if overlap == self.box else replace(self, box=overlap)
+        return part if part.share else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filled(Patch):
+    """The part of a box, or of a slice of it, that a shape fills."""
+
+    shape: Shape
+    axes: tuple[int, ...]  # the shape's
+    rims: tuple["Bounding", ...] = ()  # its outlines
+
+    def _belongs(self, points: Array) -> Array:
+        sliced = not self.box.width[list(self.axes)].all()  # so that it may run along the outline
+        return (self.shape.covers if sliced else self.shape.contains)(points[:, self.axes])
+
+    def sample(self, count: int, rng: Rng, edges: float = 0.0) -> Array:
+        if not (edges and self.rims and self.box.width[list(self.axes)].all()):
+            return super().sample(count, rng, edges)
+        # Going in from the outlines also finds every thin feature, and the surroundings of every small hole.
+        found, extents = [super().sample(count - int(edges * count), rng)], sum(rim.extent for rim in self.rims)
+        for rim in self.rims:
+            points = rim.sample(int(edges * count * rim.extent / extents) + 1, rng, 0.3)
+            others = np.setdiff1d(range(points.shape[1]), self.axes)
+            points[:, others] = self.box.sample(len(points), rng, edges)[:, others]
+            size = min(rim.length, self.box.width[list(self.axes)].min())
+            found.append(self.onto(points - 0.2 * size * rng.random((len(points), 1)) ** 3 * rim.normals(points)))
+        return np.vstack(found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounding(Patch):
+    """A part of a shape's outline, over the range of the other coordinates."""
+
+    outline: Outline
+    axes: tuple[int, ...]
+
+    @property
+    def dimension(self) -> int:
+        return self.box.dimension - 1
+
+    @property
+    def oriented(self) -> bool:
+        return True
+
+    @property
+    def length(self) -> float:
+        """The side of a square as large, or a quarter of a curve's length."""
+        return self.outline.surface.measure / 4 if len(self.axes) == 2 else self.outline.surface.measure**0.5
+
+    @property
+    def extent(self) -> float:
+        side = np.prod(self.box.width[list(self.axes)]) ** (1 / len(self.axes))
+        return float(np.clip(self.outline.surface.measure * self.share / side ** (len(self.axes) - 1), 0.6, 10))
+
+    def normals(self, points: Array) -> Array:
+        normals = np.zeros(points.shape)
+        normals[:, self.axes] = self.outline.normals(points[:, self.axes])
+        return normals
+
+    def candidates(self, count: int, rng: Rng, edges: float) -> Array:
+        first = self.axes[0]
+        numbers = functools.reduce(lambda box, axis: box.between(axis, 0, axis != first), self.axes, self.box)
+        points = numbers.sample(count, rng)
+        points[:, self.axes] = self.outline.surface.at(points[:, self.axes[1:]], int(edges * count))
+        return points
+
+    def _belongs(self, points: Array) -> Array:
+        return self.outline.holds(points[:, self.axes])
+
+    def projected(self, points: Array) -> Array:
+        moved = super().projected(points)
+        moved[:, self.axes] = self.outline.surface.nearest(points[:, self.axes])[0]
+        return moved
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level(Patch):
+    """Where an expression of the coordinates is zero."""
+
+    level: Expr
+
+    @property
+    def dimension(self) -> int:
+        return self.box.dimension - 1
+
+    @property
+    def oriented(self) -> bool:
+        return True
+
+    @functools.cached_property
+    def _slopes(self) -> list[Expr]:
+        return [diff(self.level, axis, piecewise=True) for axis in range(len(self.box.low))]
+
+    def _linearised(self, points: Array) -> tuple[Array, Array]:
+        known, zero = leaves(points), np.zeros(len(points))
+        with np.errstate(all="ignore"):
+            height, *slopes = (evaluate(part, known) + zero for part in (self.level, *self._slopes))
+        return height, np.stack(slopes, axis=1)
+
+    def normals(self, points: Array) -> Array:
+        return unit(self._linearised(points)[1])
+
+    def candidates(self, count: int, rng: Rng, edges: float) -> Array:
+        return self.projected(self.box.sample(count, rng, edges))
+
+    def sample(self, count: int, rng: Rng, edges: float = 0.0) -> Array:
+        if self.dimension:
+            return super().sample(count, rng, edges)
+        roots = self.keep(self.candidates(4000, rng, 0.3))
+        return roots[np.unique(np.round(roots / self.box.width, 9), return_index=True)[1]]
+
+    def projected(self, points: Array) -> Array:
+        """By Newton's method, in coordinates mapped to the unit box."""
+        width, moved, done = self.box.width, super().projected(points), np.zeros(len(points), bool)
+        rounding = 1e-13 + 1e-15 * np.max(np.abs(self.box.centre[width > 0]) / width[width > 0])
+        for _ in range(60):
+            if not (busy := np.flatnonzero(~done & ~np.isnan(moved[:, 0]))).size:
+                break
+            height, slopes = self._linearised(moved[busy])
+            with np.errstate(all="ignore"):
+                lengths = height / np.linalg.norm(slopes * width, axis=1)
+            moved[busy] = super().projected(
+                moved[busy] - lengths.clip(-0.3, 0.3)[:, None] * unit(slopes * width) * width
+            )
+            done[busy] = np.abs(lengths) < rounding
+        return np.where(done[:, None], moved, np.nan)

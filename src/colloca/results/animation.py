@@ -1,0 +1,41 @@
+"""A field through time, as an animated image."""
+
+import io
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from colloca.problem.problem import Problem
+from colloca.results.figures import Sampled, colours_for, draw_map, heights_of, spread
+
+_FRAMES = 30
+
+
+def animation(problem: Problem, name: str, field: Sampled) -> bytes:
+    """A GIF of a curve, a map, or the map of a solid's middle slice. The problem has time and space."""
+    time, space, box = problem.scope.time, list(problem.scope.space_axes), problem.box
+    assert time is not None
+    shown, others = space[:2], {axis: float(box.centre[axis]) for axis in space[2:]}
+    cuts = [others | {time: moment} for moment in np.linspace(*box.ends(time), _FRAMES).tolist()]
+    heights = np.array([heights_of(problem, field, shown, cut, 101 if shown[1:] else 801) for cut in cuts])
+    canvas = FigureCanvasAgg(figure := Figure(figsize=(6, 4.2), dpi=90))
+    axes = figure.add_subplot()
+    if shown[1:]:
+        image = draw_map(axes, problem, heights[0], shown, cuts[0], colours_for(heights))
+    else:
+        (line,) = axes.plot(np.linspace(*box.ends(shown[0]), heights.shape[1]), heights[0])
+        finite = heights[np.isfinite(heights)]
+        axes.update_datalim([(box.low[shown[0]], end) for end in (finite.min(), finite.max())] if finite.size else [])
+        axes.autoscale_view()
+        axes.set_xlabel(problem.coordinates[shown[0]])
+    frames = []
+    for cut, now in zip(cuts, heights):
+        image.set_data(spread(now)) if shown[1:] else line.set_ydata(now)
+        at = ", ".join(f"{problem.coordinates[axis]} = {value:.3g}" for axis, value in cut.items())
+        axes.set_title(f"{name} at {at}", parse_math=False)
+        canvas.draw()
+        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB"))
+    frames[0].save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=150, loop=0)
+    return buffer.getvalue()

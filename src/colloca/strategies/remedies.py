@@ -1,0 +1,175 @@
+"""What to do when a fit stalls: a table from what its residual shows to the change that answers it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from colloca.assess.symptoms import Residual
+from colloca.discretise.corners import corners, holes
+from colloca.discretise.foci import Focus
+from colloca.discretise.layers import Layer, onset_layers, wall_layers
+from colloca.discretise.system import System
+from colloca.networks.trial import Core
+from colloca.problem.evolution import Evolution, evolution
+from colloca.strategies.continuation import continue_to
+from colloca.strategies.grafts import with_focus, with_waves
+from colloca.strategies.refine import Refiner, Runner
+from colloca.training.tangent import enrich
+
+_GROWTH = 1.5
+_ROOM = 2000  # weights of a network, whose witness has two or three times as many
+_ROUGH = 0.02
+
+
+class Remedies:
+    """One for a whole solve, as a domain's corners and holes are slow to find."""
+
+    def __init__(self, system: System) -> None:
+        self.system, self.continued = system, False
+        self.attached: list[tuple[list[Focus], float]] | None = None
+        # Each diagnosis with its remedy, which returns whether it applied. The first that does is the only one used.
+        self.table: list[Callable[[Refiner, Runner, Residual], bool]] = [
+            self.at_a_wall,
+            self.at_corners,
+            self.at_a_spot,
+            self.beyond_the_band,
+            self.too_nonlinear,
+            self.everywhere,
+        ]
+
+    def __call__(self, refiner: Refiner, runner: Runner) -> None:
+        residual = Residual(refiner.sampler, refiner.latest)
+        table = self.table[-1:] if refiner.job.network else self.table
+        if not any(remedy(refiner, runner, residual) for remedy in table):
+            runner.chances -= 1
+
+    def prepare(self, refiner: Refiner) -> None:
+        """After a first quick fit, treat the obstacles that no training would overcome."""
+        runner = refiner.runners[0]
+        for remedy in () if refiner.job.network else self.table[:-1]:
+            if refiner.done or refiner.monitor.expired:
+                return
+            if remedy(refiner, runner, Residual(refiner.sampler, refiner.latest)):
+                runner.stalls = -1
+                refiner.round(runner)
+
+    def equip(self, refiner: Refiner) -> None:
+        """Give new networks the local ones that the geometry calls for, or that have been found to be needed."""
+        if self.attached is None:
+            self.attached = []
+            self._attach(refiner, [] if refiner.job.network else self.evident, "nearly every solution is singular at")
+        else:
+            for foci, share in self.attached:
+                refiner.attach(foci, share)
+
+    @property
+    def cores(self) -> list[Core]:
+        return [focus.core for foci, _ in self.attached or () for focus in foci if focus.unbounded]
+
+    @functools.cached_property
+    def _corners(self) -> list[Focus]:
+        return corners(self.system)
+
+    @functools.cached_property
+    def evident(self) -> list[Focus]:
+        """Holes, and the corners that jut into a region."""
+        if not (self.system.problem.domain.shape or self.system.division):
+            return []
+        jutting = [focus for focus in self._corners if focus.wedge and focus.wedge.opening > np.pi + 1]
+        return [*holes(self.system), *jutting]
+
+    def at_a_wall(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        """Missing such a layer spoils the fit everywhere, so the residual need not gather there."""
+        known = {(focus.axes, *focus.centre, focus.region) for focus in refiner.system.foci}
+        layers = wall_layers(refiner.system, refiner.latest, refiner.job.rng)
+        fresh = [focus for focus in layers if (focus.axes, *focus.centre, focus.region) not in known]
+        return self._attach(refiner, fresh, "the equations allow")
+
+    def at_corners(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        found = residual.gathered([each for each in self._corners if each not in refiner.system.foci])
+        lasting = found and refiner.misfit > 1e-9 and (runner.stalls > 0 or _lasting(refiner))
+        return self._attach(refiner, found if lasting else [])
+
+    def too_nonlinear(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        steady = refiner.system.box == self.system.box and not evolution(self.system.problem)
+        if self.continued or not steady or refiner.system.linear or refiner.job.guess or refiner.misfit < _ROUGH:
+            return False
+        self.continued, waves, before = True, refiner.runners[0], refiner.runners[0].trial
+        if continue_to(refiner, lambda: self.everywhere(refiner, waves, residual)):
+            refiner.monitor.decide("raised the nonlinear terms by stages", "a direct fit found no grip")
+            return True
+        waves.trial = before
+        return False
+
+    def at_a_spot(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        spot = None if refiner.legacy or refiner.system.box != self.system.box else residual.spot()
+        return self._attach(refiner, [spot] if spot else [])
+
+    def _attach(self, refiner: Refiner, foci: Sequence[Focus], reason: str = "the residual gathers at") -> bool:
+        if not foci:
+            return False
+        largest = min(refiner.runners, key=lambda runner: runner.misfit).trial
+        each = with_focus(largest, refiner.system, foci[0], 1.0, np.random.default_rng(0)).size - largest.size
+        room = (_ROOM - largest.size) / max(each, 1)
+        if not (foci := list(foci[: int(room / 0.4)])):
+            return False
+        self.attached = [*(self.attached or []), (foci, min(1.0, 0.95 * room / len(foci)))]
+        refiner.attach(*self.attached[-1])
+        for runner in refiner.runners:
+            runner.chances *= runner.trial.size < 1.15 * _ROOM
+        count = f"{len(foci)} local networks" if foci[1:] else "a local network"
+        refiner.monitor.decide(f"added {count}", f"{reason} {foci[0].kind}")
+        return True
+
+    def beyond_the_band(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        if not (runner.spectral and runner.misfit > _ROUGH):
+            return False
+        band = np.maximum(1.25 * residual.frequencies(refiner.job.rng), 2.0)
+        if not (band > 2 * runner.band).any():
+            return False
+        # A wave's tangent space covers the frequencies within about 1 of its own.
+        wanted = np.prod(band * len(band) ** 0.5) * {1: 0.8, 2: 0.45}.get(len(band), 0.3)
+        units = int(min(wanted, (_ROOM - runner.trial.size) / (2 * len(band) + runner.trial.network.outputs)))
+        if units < wanted / 4:
+            return False
+        runner.trial = with_waves(runner.trial, refiner.system, band * len(band) ** 0.5, units, refiner.job.rng)
+        runner.band = np.maximum(runner.band, band)
+        refiner.changed(runner)
+        refiner.monitor.decide("added faster waves", f"the residual lies at frequencies near {band.max() / 1.25:.0f}")
+        return True
+
+    def everywhere(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        trial = runner.trial
+        factor = min(_GROWTH, 0.97 * _ROOM / trial.size)
+        network, weights = trial.network.widened(trial.weights, max(factor, 1.15), refiner.job.rng)
+        if not trial.size < network.size <= _ROOM:
+            return False
+        runner.trial, runner.band = (
+            replace(trial, network=network, weights=weights),
+            runner.band * factor ** (1 / len(trial.box.low)),
+        )
+        if runner.spectral and refiner.system.linear:
+            runner.steps = 0
+        refiner.monitor.decide(
+            f"grew a network to {network.size} weights", f"its residual stalled at {runner.misfit:.0e}"
+        )
+        return True
+
+
+def _lasting(refiner: Refiner) -> bool:
+    """Whether a richer fit leaves much of the residual, so that the latest is not merely rough."""
+    return enrich(refiner.latest, refiner.sampler).misfit > 0.2 * refiner.runners[0].misfit
+
+
+def onsets(refiner: Refiner, moving: Evolution) -> list[Layer]:
+    """The starting layers at which the latest fit stalls. They need new networks, with inputs for them."""
+    if refiner.done or refiner.job.network:
+        return []
+    system, rough, rng = refiner.system, refiner.latest, refiner.job.rng
+    possible = list(onset_layers(system, moving, rough, rng))
+    found = Residual(refiner.sampler, rough).gathered(possible)[:6] if possible else []
+    if not found or enrich(rough, refiner.sampler).misfit < 0.3 * refiner.misfit:
+        return []
+    return sorted(found, key=possible.index)
