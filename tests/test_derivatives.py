@@ -60,7 +60,7 @@ def test_jacobian_matches_finite_differences(tangents):
     )
     rng, network = (
         np.random.default_rng(0),
-        network_for(problem, lambda periodic, outputs: MLP(periodic, outputs, (5, 4))),
+        network_for(System.of(problem), lambda periodic, outputs, _: MLP(periodic, outputs, (5, 4))),
     )
     trial = Trial(network, rng.normal(size=network.size), problem.box, np.array([3.0, 0]), np.array([0.2, 5]))
     for _ in range(tangents):

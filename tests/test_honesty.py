@@ -15,7 +15,6 @@ from colloca.discretise.system import System
 from colloca.examples import catalogue
 from colloca.linalg.machine import tuned
 from colloca.networks.mlp import MLP
-from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Trial, values
 from colloca.training.gauss_newton import GaussNewton
 
@@ -71,7 +70,11 @@ def test_a_short_kick_is_not_missed():
 def test_a_front_between_all_samples_is_found():
     network = MLP((False,), 1, (1,))
     trial = Trial(network, np.array([1e7, -0.3e7, 1, 0]), steady("u_x = 0").box, np.zeros(1), np.ones(1))
-    found = hidden_layers(trial, plan_for([(1,)], 1), np.random.default_rng(0))
+    found = hidden_layers(
+        trial,
+        System.of(Problem(unknowns=["u"], equations=["u_x = 0"], domain={"x": trial.box.ends(0)})),
+        np.random.default_rng(0),
+    )
     assert np.abs(trial.jets(found, ((0,), (1,)))[1]).max() > 1e7
 
 

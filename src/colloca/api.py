@@ -13,7 +13,6 @@ import numpy as np
 
 from colloca.errors import InputError, located
 from colloca.linalg.machine import tuned
-from colloca.networks.trial import values
 from colloca.problem.checks import check
 from colloca.problem.problem import Problem
 from colloca.problem.regions import anchor_of
@@ -72,11 +71,8 @@ def solve(
         "tolerance": float(tol),
         "seconds": monitor.seconds,
         "diagnosis": [dataclasses.asdict(each) for each in verdict.diagnosis],
-        "inferred": {
-            name: {"value": float(value), "stderr": None}
-            for name, value in zip(problem.unknowns, values(outcome.field, anchor_of(problem.domain)[None])[0])
-            if name not in problem.varying
-        },
+        "inferred": {},
+        **{key: found for key, found in outcome.findings.items() if key != "errors"},
         "decisions": monitor.decisions,
         "title": problem.title,
         "method": recipe.label,
@@ -86,6 +82,13 @@ def solve(
         "parameters": sum(piece.size for piece in outcome.field.pieces),
     }
     solution = Solution(problem, outcome.field, report, monitor.history)
+    for name in (name for name in problem.unknowns if name not in problem.varying):
+        value = float(solution.evaluate([name], anchor_of(problem.domain)[None])[0, 0])
+        report["inferred"][name] = {"value": value, "stderr": None} | outcome.findings.get("errors", {}).get(name, {})
+    if problem.costs:
+        report["minimum"] = float(
+            solution.evaluate([problem.statement.minimize], anchor_of(problem.domain)[None])[0, 0]
+        )
     if verdict.status != "converged":
         raise NotConverged(solution)
     return solution

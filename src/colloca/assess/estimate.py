@@ -76,8 +76,12 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     points = np.concatenate(
         [_even(sampler, _POINTS), sampler.chosen[0][sampler.system.clear(sampler.chosen[0], crowded=True)]]
     )
-    answer, local = values(candidate, points), values(witness, points)
-    stability /= max(1.0, float(np.max(local[:_POINTS].std(axis=0) / witness.scale)))  # if the scale was set too small
+    raw = values(witness, points)
+    answer, local = (sampler.system.shown(each, points, raw) for each in (values(candidate, points), raw))
+    overshoot = max(1.0, float(np.max(local[:_POINTS].std(axis=0) / witness.scale)))  # if the scale was set too small
+    stability /= overshoot
+    if min(stability, overshoot) > 1e4:  # it ran away along its weakest mode, as at a resonance, until damping held it
+        stability = max(stability, FREE)
     truth, inherited = local, 0.0
     if legacy and fit.factors:
         witness = chord(witness, fit.batch.for_blocks(legacy.system.blocks), fit.factors)[0]
@@ -102,8 +106,8 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         candidate,
         witness,
         distance=_distance(answer - truth),
-        doubt=np.hypot(rate * remaining, inherited),
-        added=SAFETY * _distance(answer - local) + rate * min(remaining, fit.misfit),
+        doubt=np.hypot(rate * remaining, inherited) + fit.unsettled,
+        added=SAFETY * _distance(answer - local) + rate * min(remaining, fit.misfit) + fit.unsettled,
         mean=truth[:_POINTS].mean(axis=0),
         deviation=truth[:_POINTS].std(axis=0),
         misfit=misfit,
@@ -139,8 +143,15 @@ def _stability(fit: Fit, sampler: GuidedSampler) -> tuple[float, Array, Array]:
         return 0.0, np.zeros(trial.size), np.full(unknowns, np.inf)
     points = _even(sampler, 300)
     rows = trial.value_rows(points, trial.scale)
+    check, problem = fit.held_out, sampler.system.problem
+    if sampler.objective:
+        check = sampler.objective.weighed(check, trial, equal=True)
+        # Readings never fix an inferred field's fine detail. Its band says so, and it is no fault of the problem.
+        rows.reshape(unknowns, -1)[
+            [index for index in problem.inferred if problem.scope.axes(index) and not problem.costs]
+        ] = 0
     # The residual is measured on held-out points, as a mode that merely slips between the fitted ones is not free.
-    mode = fit.loosest.weakest(rows, fit.held_out.linearise(trial)[1], sampler.rng)
+    mode = fit.loosest.weakest(rows, check.linearise(trial)[1], sampler.rng)
     change = rms((rows @ mode).reshape(unknowns, -1), axis=1)
     return float(change.max()), mode / change.max(), change * trial.scale
 

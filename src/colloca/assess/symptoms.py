@@ -10,6 +10,7 @@ from colloca.discretise.foci import Focus
 from colloca.discretise.layers import Layer
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
+from colloca.linalg.damped import Orthogonal
 from colloca.networks.trial import Trial
 
 Place = TypeVar("Place", Focus, Layer)
@@ -42,6 +43,11 @@ class Residual:
             return []
         shares = np.array([self.shares[mask].sum() for mask in near])
         return [places[index] for index in np.argsort(-shares, kind="stable") if shares[index] > 0.1 / len(places)]
+
+    def at_foci(self) -> bool:
+        """Whether most of it lies where local networks already are."""
+        near = [focus.distance(self.points) < 1.3 * focus.radius + 0.02 * focus.size for focus in self.system.foci]
+        return bool(near) and self.shares[np.any(near, axis=0)].sum() > 0.5
 
     def spot(self) -> Focus | None:
         """A narrow place that holds most of it, and that has no network yet."""
@@ -101,3 +107,28 @@ def gap_cuts(system: System, rng: Rng, most: int = 6) -> list[tuple[float, ...]]
             cuts.append((*normals[best].tolist(), float(offsets[best])))
         starts, ends, normals = (each[~parted[:, best]] for each in (starts, ends, normals))
     return cuts
+
+
+def readings_band(system: System, rng: Rng) -> Array:
+    """The frequency by axis that the readings mostly lie below, where that is more than a plain network follows."""
+    band, box = np.zeros(len(system.box.low)), system.box
+    for readings in system.problem.readings:
+        step = len(readings.values) // 3000 + 1
+        unit, values = 2 * (readings.points[::step] - box.centre) / box.width, readings.values[::step]
+        varying, held = np.ptp(unit, axis=0) > 0, rng.random(len(values)) < 0.25
+        errors: dict[float, float] = {}
+        for frequency in 8 * 1.5 ** np.arange(12):
+            count = int(12 + 0.9 * frequency ** varying.sum())
+            if count > min(0.7 * len(values), 1200) or not held.any() or min(errors.values(), default=1) < 0.1:
+                break
+            waves = frequency * rng.uniform(-1, 1, (len(varying), count)) * varying[:, None]
+            features = np.cos(unit @ waves + rng.uniform(0, 2 * np.pi, count))
+            weights = Orthogonal(features[~held], 1e-2).solve(values.mean() - values[~held])[0]
+            errors[frequency] = float(
+                rms(features[held] @ weights + values.mean() - values[held]) / (values.std() or 1)
+            )
+            if errors[8] < 0.5:
+                break
+        if errors and (least := min(errors.values())) < 0.6 * errors[8]:
+            band = np.maximum(band, varying * next(key for key, error in errors.items() if error < 1.5 * least + 0.05))
+    return band

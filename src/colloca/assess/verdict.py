@@ -1,8 +1,9 @@
 """From the evidence on each part of the domain to one status, one estimate and the reasons."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Verdict:
 class Outcome:
     field: Windows
     verdict: Verdict
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # from readings, for the report
 
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:

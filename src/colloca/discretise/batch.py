@@ -19,6 +19,7 @@ class Group:
     site: Site
     weights: Array  # (residuals, points)
     plain: Array = None  # the weights before a method's own, where it has any
+    targets: Array = 0.0  # readings, which the formula's values are to equal
 
     @classmethod
     def at(cls, block: Block, points: Array, weights: Array) -> "Group":
@@ -26,45 +27,49 @@ class Group:
         return cls(block, block.formula.site(points, block.patch), weights)
 
     def residuals(self, field: Field) -> Array:
-        return self.weights * self.block.formula.values(field, self.site)
+        return self.weights * (self.block.formula.values(field, self.site) - self.targets)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    groups: tuple[Group, ...]
+    groups: tuple[Group, ...]  # whose residuals must vanish
+    goals: tuple[Group, ...] = ()  # whose residuals need only be least; their rows come last
+    emphasis: float = 0.0  # the factor on the goals' own weights
 
     def residual(self, field: Field) -> Array:
-        return np.concatenate([group.residuals(field).ravel() for group in self.groups])
+        return np.concatenate([group.residuals(field).ravel() for group in self.groups + self.goals])
 
     def norm(self, field: Field) -> float:
-        """The residual's norm, infinite where it is not a number."""
-        norm = float(np.linalg.norm(self.residual(field)))
+        """Of the residuals that must vanish; infinite where it is not a number."""
+        norm = float(np.linalg.norm(Batch(self.groups).residual(field)))
         return norm if np.isfinite(norm) else np.inf
 
     def losses(self, residual: Array) -> dict[str, float]:
         """The mean square of each kind of term, without a method's own weights."""
         found: dict[str, float] = {}
-        for group, part in zip(self.groups, self.split(residual)):
+        for group, part in zip(self.groups + self.goals, self.split(residual)):
             bare = part if group.plain is None else np.nan_to_num(part / group.weights) * group.plain
             found[group.block.kind] = found.get(group.block.kind, 0.0) + float(np.sum(bare**2))
         return found
 
     def split(self, residual: Array) -> list[Array]:
         """The rows of each group, shaped like its weights."""
-        ends = np.cumsum([group.weights.size for group in self.groups])
+        groups = self.groups + self.goals
+        ends = np.cumsum([group.weights.size for group in groups])
         parts = np.split(residual, ends[:-1])
-        return [part.reshape(*group.weights.shape, *part.shape[1:]) for part, group in zip(parts, self.groups)]
+        return [part.reshape(*group.weights.shape, *part.shape[1:]) for part, group in zip(parts, groups)]
 
     def linearise(self, trial: Trial, about: Field | None = None) -> tuple[Array, Array]:
         """The residual and its Jacobian by the parameters. With `about`, of the equations linearised there."""
-        count = sum(group.weights.size for group in self.groups)
+        groups = self.groups + self.goals
+        count = sum(group.weights.size for group in groups)
         residual, jacobian = np.empty(count), np.empty((count, trial.size))
-        for group, part, rows in zip(self.groups, self.split(residual), self.split(jacobian)):
+        for group, part, rows in zip(groups, self.split(residual), self.split(jacobian)):
             values, probes = group.block.formula.linearise(about or trial, group.site)
             for points, plan, jets, cotangents, mixing in probes if about else ():
                 change = np.sum(cotangents * (trial.jets(points, plan) - jets), axis=(1, 3))
                 values += [mix @ change[0] for mix in mixing] if mixing else change
-            part[:] = group.weights * values
+            part[:] = group.weights * (values - group.targets)
             if not probes or probes[0].mixing:
                 rows[:] = 0
             for points, plan, _, cotangents, mixing in probes:

@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from colloca.arrays import Array
-from colloca.discretise.foci import Focus
+from colloca.discretise.foci import Focus, Graded
 from colloca.discretise.system import System
 from colloca.geometry.facets import Facets
 from colloca.geometry.outlines import Outline, outlines
 from colloca.geometry.shapes import Block
 from colloca.geometry.wedges import Wedge, wedge
+from colloca.language.nodes import Coordinate, find
 from colloca.problem.evolution import order_in
 from colloca.problem.patches import Bounding, Level, Patch
 from colloca.problem.regions import anchor_of
@@ -168,3 +169,41 @@ def _crossings(first: Level, second: Level, anchor: Array, plane: tuple[int, ...
         if np.allclose(before, points, 0, 1e-13 * box.width.max(), equal_nan=True):
             break
     return points[np.abs(points - between).max(axis=1) < 1e-10 * box.width.max()][:, plane]
+
+
+def graded(system: System) -> list[Focus]:
+    """The axes along which a coefficient such as 1/r, or the readings, span orders of magnitude from the low end."""
+    problem, box = system.problem, system.box
+    read = np.vstack([box.high, *(each.points for each in problem.readings)]) - box.low
+    used = {
+        node.axis for node in find(Coordinate, *(slope for row in system.blocks[0].formula.partials for slope in row))
+    }
+    found = {}
+    for axis, (low, width, offsets) in enumerate(zip(box.low, box.width, read.T)):
+        nearest = offsets[offsets > 0].min()
+        if axis in used and 0 < 100 * low < width:
+            found[axis] = low, max(min(nearest, width / 100) / 4, low)
+        elif problem.inferred and nearest < width / 300 and np.quantile(offsets[offsets > 0], 0.25) < width / 30:
+            found[axis] = max(nearest / 100, 1e-9 * width), nearest / 4
+    axes = [
+        axis
+        for axis in found
+        if not any(axis in each for each in problem.periodic) and axis not in problem.scope.shape_axes
+    ]
+    if not axes or system.division:
+        return []
+    finest, unseen = np.transpose([found[axis] for axis in axes])
+    centre, widths = np.array(box.low)[axes], box.width[axes]
+    return [
+        Graded(
+            "the start of a very long range",
+            tuple(axes),
+            centre,
+            1.0,
+            0,
+            1.0,
+            finest=finest,
+            widths=widths,
+            unseen=unseen,
+        )
+    ]

@@ -54,6 +54,10 @@ class Focus:
         inward = 1e-3 * self.size * np.array([np.cos(self.wedge.middle), np.sin(self.wedge.middle)])
         return Core(list(self.axes), self.centre.tolist(), inward.tolist(), list(self.unbounded))
 
+    def clear(self, points: Array, crowded: bool) -> Array:
+        """Which points count for the error: not those within 1% of the size from where a field is unbounded."""
+        return self.distance(points) >= self.size * (0.01 if self.unbounded else 0.001 * crowded * bool(self.wedge))
+
     def influence(self, points: Array) -> Array:
         """How much a residual at these points counts.
 
@@ -106,3 +110,36 @@ class Focus:
         ratio = f"({squared}/({squared} + 2*{along} + 1))"
         angle = f"(atan2({across}, {squared} + {along}) - {middle!r})"
         return [f"1.9*{ratio}^{0.5 / self._root!r} - 1", f"{2 / wedge.opening!r}*{angle}"], f"{_GATE}/sqrt({ratio})"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Graded(Focus):
+    """The low ends of ranges that span many orders of magnitude, as around a well. Its coordinates are logarithms."""
+
+    finest: Array  # by axis, the distance below which they turn linear
+    widths: Array
+    unseen: Array  # by axis, the distance within which nothing is observed
+
+    def distance(self, points: Array) -> Array:
+        return self.size * np.linalg.norm((points[:, self.axes] - self.centre) / self.widths, axis=1)
+
+    def clear(self, points: Array, crowded: bool) -> Array:
+        return self.influence(points) >= crowded
+
+    def influence(self, points: Array) -> Array:
+        """A start that clashes with a wall there has no finest scale, and is long forgotten by the first reading."""
+        reach = ((points[:, self.axes] - self.centre) / self.unseen).max(axis=1)
+        return np.clip(reach, 1e-3, 1) ** 2 if len(self.axes) > 1 else 1.0
+
+    def points(self, patch: Patch, count: int, rng: Rng) -> Array:
+        points, spread = patch.box.sample(count, rng), Box((0,) * len(self.axes), (1,) * len(self.axes))
+        shares = rng.permutation(spread.sample(count, rng, 0.3))
+        points[:, self.axes] = self.centre + self.finest * np.expm1(shares * np.log1p(self.widths / self.finest))
+        return patch.onto(points)
+
+    def chart(self, box: Box, periodic: tuple[bool, ...]) -> tuple[list[str], str]:
+        inputs = []
+        for axis, low, finest, width in zip(self.axes, self.centre, self.finest, self.widths):
+            slope, start = float(box.width[axis] / 2 / finest), float(1 + (box.low[axis] - low) / finest)
+            inputs.append(f"{float(2 / np.log1p(width / finest))!r}*log({start!r} + {slope!r}*(s{axis} + 1)) - 1")
+        return inputs, "1"

@@ -7,8 +7,9 @@ import numpy as np
 from colloca.arrays import Array, Rng
 from colloca.discretise.batch import Batch, Group
 from colloca.discretise.landmarks import landmarks
+from colloca.discretise.objective import Objective
+from colloca.discretise.sizes import quantile, term_sizes
 from colloca.discretise.system import Block, System
-from colloca.networks.composite import Composite
 from colloca.networks.trial import Trial
 
 _EDGES = 0.4  # high-order fits swing at the faces unless points crowd there
@@ -21,8 +22,8 @@ _CROWD = 0.1  # the weight that crowded points keep where they have a network of
 class GuidedSampler:
     """Each draw also looks near the points chosen last time, so it closes in on layers that even points would miss."""
 
-    def __init__(self, system: System, rng: Rng) -> None:
-        self.system, self.rng = system, rng
+    def __init__(self, system: System, rng: Rng, objective: Objective | None = None) -> None:
+        self.system, self.rng, self.objective = system, rng, objective
         self.marks = [landmarks(block.formula, block.patch, rng) for block in system.blocks]
         self.chosen = [marks[:0] for marks in self.marks]
 
@@ -32,7 +33,8 @@ class GuidedSampler:
 
     def draw(self, trial: Trial, rows: int) -> Batch:
         counts = self.system.counts(rows)
-        return Batch(tuple(self._group(place, trial, count) for place, count in enumerate(counts)))
+        batch = Batch(tuple(self._group(place, trial, count) for place, count in enumerate(counts)))
+        return self.objective.weighed(batch, trial) if self.objective else batch
 
     def _even(self, block: Block, count: int) -> Array:
         """Each region has a network, so it gets its share however small it is."""
@@ -101,33 +103,9 @@ class GuidedSampler:
 
     def _typical(self, block: Block, points: Array, sizes: Array, even: int) -> Array:
         """The usual size of the terms at each point: the median over the first `even` points of its region."""
-        typical = np.repeat(_quantile(sizes[:, :even], 0.5), len(points), axis=1)
+        typical = np.repeat(quantile(sizes[:, :even], 0.5), len(points), axis=1)
         if self.system.division and block.kind != "interface":
             regions = self.system.regions(points)
             for region in np.unique(regions[:even]):
-                typical[:, regions == region] = _quantile(sizes[:, :even][:, regions[:even] == region], 0.5)
+                typical[:, regions == region] = quantile(sizes[:, :even][:, regions[:even] == region], 0.5)
         return typical
-
-
-def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]:
-    """A block's residuals, and how large their terms are or could be for unknowns of the trial function's scale."""
-    residuals, linear = block.formula.linearise(trial, block.formula.site(points, block.patch))
-    sizes = np.zeros_like(residuals)
-    for probe in linear:
-        possible = trial.factors(probe.plan) * trial.network.steepness(trial.inputs(probe.points), probe.plan)
-        jets = np.maximum(np.abs(probe.jets), possible)
-        jets[0] = trial.scale
-        terms = (np.abs(probe.cotangents) * jets).sum(axis=(1, 3))
-        sizes += [abs(mix) @ terms[0] for mix in probe.mixing] if probe.mixing else terms
-    # Terms that all vanish somewhere, as in a degenerate equation, must not give a residual there unbounded weight.
-    floor = (
-        1e-3 * _quantile(sizes, 0.75)
-        if trial.regions is None and not isinstance(trial.network, Composite)
-        else 1e-7 * _quantile(sizes, 0.3)
-    )
-    return residuals, np.maximum(sizes, np.where(floor > 0, floor, 1.0))
-
-
-def _quantile(rows: Array, share: float) -> Array:
-    """Of each row, with NaN counted as large. NumPy's own takes ten times as long on rows this short."""
-    return np.sort(rows, axis=1)[:, int(share * rows.shape[1]), None]

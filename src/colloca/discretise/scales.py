@@ -4,12 +4,13 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
+import sympy as sp
 
 from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Site
 from colloca.discretise.landmarks import landmarks
 from colloca.discretise.system import Block, System
-from colloca.language.nodes import Jet, find
+from colloca.language.nodes import Exp, Jet, find
 from colloca.networks.taylor import Plan
 
 
@@ -64,6 +65,22 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
         [np.mean(finite) if (finite := [v for v in data if np.isfinite(v)]) else 0.0 for data in prescribed]
     )
 
+    scope, scale = system.problem.scope, np.zeros(count)
+    for readings in system.problem.readings:
+        if readings.expression in scope.values() and readings.values.std() > scale[readings.expression.unknown]:
+            offset[readings.expression.unknown], scale[readings.expression.unknown] = (
+                readings.values.mean(),
+                readings.values.std(),
+            )
+    # A raw unknown that is a logarithm, or the like, stays at its guess while the others are sized.
+    stand_in = scope.values()[0]
+    raw = [
+        scope.owners.index(name)
+        for name, form in scope.transforms.items()
+        if find(Jet, *find((Exp, sp.sinh), form(stand_in)))
+    ]
+    offset[[scope.owners.index(name) for name in scope.transforms]] = 0
+
     def balance(block: Block, site: Site, unknown: int, scale: Array) -> Array:
         """For each residual, the amplitude at which this unknown's terms match the rest; NaN if there is none."""
 
@@ -82,10 +99,9 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
                 found[row] = np.exp(np.interp(np.log(rest), pair, np.log(ladder[rung - 1 : rung + 1])))
         return found
 
-    scale = np.zeros(count)
     involved = {block: {jet.unknown for jet in find(Jet, *block.formula.expressions)} for block in system.blocks}
     # Sources and data set the first scales; those then drive the unknowns that have no data of their own.
-    settled = np.zeros(count, bool)
+    settled = (scale > 0) | np.isin(range(count), raw)
     for _ in range(min(count, 4)):
         known = scale.copy()
         for unknown in np.flatnonzero(~settled).tolist():
@@ -98,6 +114,7 @@ def expected_scales(system: System, rng: Rng, otherwise: Array = None) -> Scales
             by_data = np.fmax.reduce(np.concatenate([[0.0], *driven[1:]]))
             scale[unknown] = np.fmax(np.fmin.reduce(driven[0], initial=np.nan), by_data)
             settled[unknown] = by_data > 0 or known[unknown] > 0
+    scale[raw] = 1
     owners = np.array(system.problem.scope.owners)
     scale = np.array(
         [scale[owners == owner].max() for owner in owners]

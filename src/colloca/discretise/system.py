@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, rms
 from colloca.discretise.foci import Focus
 from colloca.discretise.formula import Formula
 from colloca.geometry.box import Box
-from colloca.language.evaluate import number
+from colloca.language.calculus import partial
+from colloca.language.evaluate import evaluate, number
 from colloca.language.nodes import Coordinate, Expr, Jet, supplied
 from colloca.networks.base import Network
 from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Field, Trial
 from colloca.problem.division import Division
-from colloca.problem.patches import Patch
+from colloca.problem.patches import Patch, leaves
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint
 
@@ -43,11 +44,11 @@ class System:
     foci: tuple[Focus, ...] = ()  # the places that have a network of their own
 
     @classmethod
-    def of(cls, problem: Problem, division: Division | None = None) -> "System":
-        """`division` replaces the problem's own with a finer one."""
+    def of(cls, problem: Problem, division: Division | None = None, more: Sequence[Constraint] = ()) -> "System":
+        """`division` replaces the problem's own with a finer one, and `more` are further constraints."""
         division = division or problem.division
         sharing: dict[tuple[str, Patch], list[Constraint]] = {}
-        for constraint in (*problem.equations, *problem.conditions, *(division.interfaces if division else ())):
+        for constraint in (*problem.equations, *problem.conditions, *more, *(division.interfaces if division else ())):
             for patch in constraint.patches:
                 sharing.setdefault((constraint.kind, patch), []).append(constraint)
         blocks = []
@@ -70,6 +71,18 @@ class System:
         if not self.division:
             return [self.interior]
         return [replace(part, box=part.box.overlap(self.box) or self.box) for part in self.division.parts]
+
+    def shown(self, raw: Array, points: Array, usual: Array) -> Array:
+        """Values with each inferred quantity in place of its raw unknown, at the size of the changes in that.
+
+        `usual` are the raw values at which that size is taken.
+        """
+        scope, shown = self.problem.scope, raw.copy()
+        for name, transform in scope.transforms.items():
+            jet = scope.values()[index := scope.owners.index(name)]
+            slope = rms(evaluate(partial(transform(jet), jet), leaves(points) | {jet: usual[:, index]}))
+            shown[:, index] = evaluate(transform(jet), leaves(points) | {jet: raw[:, index]}) / (slope or 1.0)
+        return shown
 
     def regions(self, points: Array) -> Array:
         return self.division.regions(points) if self.division else np.zeros(len(points), int)
@@ -124,15 +137,10 @@ class System:
         return Block(kind, (name,) * len(gaps), formula_in(self.problem, gaps), self.problem.domain.part(box))
 
     def clear(self, points: Array, crowded: bool = False) -> Array:
-        """Which points count for the error: not those within 1% of the domain's size from an unbounded field.
-
-        A tenth of that is left out at any corner for `crowded` points, which stand for almost no volume there.
-        """
-        result = np.ones(len(points), bool)
-        for focus in self.foci:
-            radius = 0.01 if focus.unbounded else 0.001 * crowded
-            result &= focus.distance(points) >= radius * focus.size * (not focus.radius)
-        return result
+        """Which points count for the error. `crowded` ones were drawn by the residual, and stand for little volume."""
+        return functools.reduce(
+            np.logical_and, (focus.clear(points, crowded) for focus in self.foci), np.ones(len(points), bool)
+        )
 
     def counts(self, rows: int) -> list[int]:
         """Points for each block, when the equations have `rows` residuals."""

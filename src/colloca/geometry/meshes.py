@@ -27,7 +27,7 @@ Cells = list[tuple[str, Array]]
 def read_mesh(path: Path) -> dict[str, Array]:
     """The arrays that a saved run keeps: 'vertices', 'facets', and more facets as 'on:NAME' and 'inside:NAME'."""
     if not path.is_file():
-        raise InputError("there is no such file. Paths are relative to the problem file.")
+        raise InputError(f"there is no such file as '{path}'. Paths are relative to the problem file.")
     if path.suffix.lower() not in (".stl", ".msh"):
         raise InputError("only .stl and Gmsh's .msh files are read. Export the part as one of those.")
     try:

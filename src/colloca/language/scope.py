@@ -1,5 +1,6 @@
 """The names that a problem declares, and what each one means."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.calculus import MAX_ORDER, Value
+from colloca.language.calculus import MAX_ORDER, Value, diff
 from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Orders
 from colloca.language.space import Space, space_for
 
@@ -24,6 +25,8 @@ class Scope:
     system: str | None = None  # of coordinates, such as "polar"
     complex: tuple[str, ...] = ()
     over: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the axes of unknowns that lack some
+    # An inferred quantity as an expression of the raw unknown behind it.
+    transforms: Mapping[str, Callable[[Expr], Expr]] = field(default_factory=dict)
     shapes: Mapping[str, Expr] = field(default_factory=dict)  # each 1 inside, and 0 outside
     shape_axes: tuple[int, ...] = ()  # those of the domain's shape, if it has one
     # An expression's integral over the domain's shape or, given a name, over that part of its outline.
@@ -70,6 +73,9 @@ class Scope:
 
     def _jet(self, unknown: str, orders: Orders) -> Expr:
         index = self.owners.index(unknown)
+        if unknown in self.transforms:
+            axes = [axis for axis, order in enumerate(orders) for _ in range(order)]
+            return functools.reduce(diff, axes, self.transforms[unknown](self.values()[index]))
         return Jet.of(index, orders) + (sp.I * Jet.of(index + 1, orders) if unknown in self.complex else 0)
 
     def _derivative(self, name: str) -> Expr | None:

@@ -74,6 +74,14 @@ class Orthogonal:
         left = float(np.hypot(np.linalg.norm(rotated[size:]), np.linalg.norm(damped)))
         return -blas.dtrsv(self.upper, reached[:, 0]) / self.norms, left
 
+    def whitened(self, rows: Array) -> Array:
+        """Rows B with B Bᵀ = rows (JᵀJ)⁻¹ rowsᵀ."""
+        return blas.dtrsm(1.0, self.upper, (rows / self.norms).T, trans_a=True).T
+
+    def coloured(self, rows: Array) -> Array:
+        """The steps for which the rows of J, rotated, would change by `rows`. After `whitened`, this is (JᵀJ)⁻¹."""
+        return blas.dtrsm(1.0, self.upper, rows.T).T / self.norms
+
     def weakest(self, values: Array, check: Array, rng: Rng) -> Array:
         """The direction d with the largest |values · d| for |check · d| = 1, among those that are weakest here."""
         scaled, start = values / self.norms, rng.standard_normal((len(values), _MODES))

@@ -78,7 +78,8 @@ class Trial:
         )
 
     def unit(self, points: Array) -> Array:
-        return ((points - self.box.centre) / (self.box.width / 2)).clip(-1, 1)
+        unit = (points - self.box.centre) / (self.box.width / 2)
+        return np.where(np.abs(unit) < 1 + 1e-6, unit.clip(-1, 1), unit)  # a singular input has no value past a face
 
     def inputs(self, points: Array) -> Array:
         """The points as the network takes them."""
@@ -144,6 +145,8 @@ class Windows:
     pieces: tuple[Trial, ...]
     axis: int = 0
     cores: tuple[Core, ...] = ()
+    # For a fit, which has one piece: steps whose squared effects on any quantity sum to its variance from the noise.
+    modes: Array = None
 
     @classmethod
     def of(cls, pieces: Iterable[Trial], axis: int | None, cores: Iterable[Core] = ()) -> "Windows":

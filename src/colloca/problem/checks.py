@@ -54,6 +54,7 @@ def gaps(problem: Problem) -> list[str]:
 
 def _counts(problem: Problem) -> None:
     used = set().union(*(equation.unknowns for equation in (*problem.equations, *problem.conditions)))
+    used |= {jet.unknown for jet in find(Jet, *(each.expression for each in problem.readings))}
     for index, name in enumerate(problem.unknowns):
         if index not in used:
             raise InputError(f"the unknown '{name}' is in no equation. Add its equation, or remove it from 'unknowns'.")
@@ -68,8 +69,8 @@ def _counts(problem: Problem) -> None:
 
 def _initial_conditions(problem: Problem) -> None:
     axis = problem.scope.time
-    if axis is None or any(axis in axes for axes in problem.periodic):
-        return
+    if axis is None or problem.readings or problem.costs or any(axis in axes for axes in problem.periodic):
+        return  # readings can stand in for them
     residuals = [residual for equation in problem.equations for residual in equation.residuals]
     state = state_jets(problem, axis, residuals)
     given = [residual for each in problem.conditions if each.kind == "initial" for residual in each.residuals]
@@ -135,7 +136,7 @@ def _contradictions(problem: Problem) -> None:
     setting = [
         (condition, residual, patch, jets[0])
         for condition in problem.conditions
-        for residual in condition.residuals * (condition.kind != "data")
+        for residual in condition.residuals
         for patch in condition.patches
         if len(jets := find((Jet, Held), residual)) == 1
         and isinstance(jets[0], Jet)

@@ -29,10 +29,13 @@ def describe(problem: Problem) -> list[str]:
     lines.append("Conditions:")
     for condition in problem.conditions:
         places = "; ".join(dict.fromkeys(_place(problem, patch) for patch in condition.patches))
-        lines.append(f"  {condition.text}" + f"  ({condition.kind}: {places})" * (condition.kind != "data"))
+        lines.append(f"  {condition.text}  ({condition.kind}: {places})")
     for name, axes in zip(problem.unknowns, problem.periodic):
         lines += [f"  {name} is periodic in {names[axis]}, with all its derivatives" for axis in sorted(axes)]
-    return lines
+    for each in problem.readings:
+        noise = "noise to be estimated" if each.sigma is None else f"noise {each.sigma:g}" if each.sigma else "exact"
+        lines.append(f"{each.name.capitalize()}: {each}, from {each.values.min():g} to {each.values.max():g}, {noise}")
+    return lines + [f"Minimising: {problem.statement.minimize}"] * bool(problem.costs)
 
 
 def _character(equation: Constraint) -> str:

@@ -87,7 +87,7 @@ def _switches(expressions: Iterable[Expr], kinks: bool = False) -> list[Expr]:
 
 def _lasting(test: Expr) -> bool:
     """Whether a saved run can still make the test, which it cannot with a Python function."""
-    return all(hasattr(node, "shape") for node in find(Supplied, test))
+    return all(hasattr(node, "kept") for node in find(Supplied, test))
 
 
 def tests_for(equations: Sequence[Constraint], scope: Scope, sources: bool, cuts: Sequence[Cut]) -> tuple[Expr, ...]:

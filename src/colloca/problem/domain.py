@@ -25,7 +25,7 @@ def indicator(shape: Shape, axes: tuple[int, ...]) -> Expr:
     def values(_: Any, *columns: Array) -> Array:
         return 1.0 * shape.covers(np.stack(np.broadcast_arrays(*columns), axis=1))
 
-    return Positive(supplied("inside", values, (), shape=shape)(*map(Coordinate.of, axes)))
+    return Positive(supplied("inside", values, (), shape=shape, kept=True)(*map(Coordinate.of, axes)))
 
 
 @dataclass(frozen=True, eq=False)

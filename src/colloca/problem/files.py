@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from colloca.arrays import Array
-from colloca.errors import located
 
 
 @dataclass(frozen=True)
 class Files:
     folder: Path = Path()
-    kept: dict[str, dict[str, Array]] = field(default_factory=dict)  # by the file's name as it is written
+    kept: dict[str, dict[str, Array]] = field(default_factory=dict)
 
-    def arrays(self, name: str, read: Callable[[Path], dict[str, Array]]) -> dict[str, Array]:
-        if name not in self.kept:
-            with located(str(self.folder / name)):
-                self.kept[name] = read(self.folder / name)
-        return self.kept[name]
+    def arrays(self, name: str, read: Callable[[Path], dict[str, Array]], use: str = "") -> dict[str, Array]:
+        """`use` tells apart several readings of one file."""
+        if (key := f"{use}: {name}") not in self.kept:
+            self.kept[key] = read(self.folder / name)
+        return self.kept[key]

@@ -1,5 +1,6 @@
 """The problem: read, validated and frozen."""
 
+import json
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,19 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
-from colloca.language.calculus import components
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Expr
 from colloca.language.scope import Scope
-from colloca.problem.data import data_constraints, read_data
+from colloca.problem.costs import Cost
+from colloca.problem.data import GIVEN, Readings, read_data
 from colloca.problem.division import Cut, Division, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
-from colloca.problem.reading import interior, read_conditions, read_equations, read_known, read_setting
+from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, read_setting, scalar
 from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement, read_statement
 from colloca.problem.tables import read_text
@@ -41,6 +41,8 @@ class Problem:
     division: Division | None  # by the materials and point loads
     equations: tuple[Constraint, ...]
     conditions: tuple[Constraint, ...]
+    readings: tuple[Readings, ...]
+    costs: tuple[Cost, ...]  # what is to be minimised
     periodic: tuple[frozenset[int], ...]  # the periodic axes of each field
     guesses: dict[int, Expr]  # by field
     exact: dict[int, Expr]
@@ -76,18 +78,26 @@ class Problem:
         for name in statement.define:
             reader.definition(name)
         placed, periodic = read_conditions(statement, reader, domain)
-        data = []
+        readings = []
         for place, entry in enumerate(statement.data, 1):
             with located(name := f"data {place}"):
-                data.append({"values": read_data(entry, scope, files.folder)})
-            placed += tuple(data_constraints(name, data[-1]["values"], scope, domain))
-        statement = statement.model_copy(update={"data": data})  # so that a saved run needs no file
-        vars(self).update(statement=statement, functions=functions, files=files, scope=scope, domain=domain)
-        vars(self).update(conditions=placed, periodic=periodic, equations=read_equations(statement, reader, domain))
-        vars(self).update(division=self.divided())
-        guesses = statement.guess | {name: entry.guess for name, entry in statement.infer.items()}
+                readings += read_data(name, entry, reader, domain, files)
+        # The files' contents and the arrays are in `files` by now, so the statement stays plain text.
+        data = [
+            {key: value for key, value in entry.items() if key != "values"} | {"file": str(entry.get("file") or GIVEN)}
+            for entry in statement.data
+        ]
+        plain = json.loads(json.dumps(data, default=float))
+        vars(self).update(statement=statement.model_copy(update={"data": plain}), functions=functions, files=files)
+        vars(self).update(scope=scope, domain=domain, conditions=placed, periodic=periodic, readings=tuple(readings))
         vars(self).update(
-            guesses=read_known(guesses, "[guess]", reader), exact=read_known(statement.exact, "[exact]", reader)
+            equations=read_equations(statement, reader, domain), costs=read_costs(statement, reader, domain)
+        )
+        guesses = {name: entry.guess for name, entry in statement.infer.items() if name not in scope.transforms}
+        vars(self).update(
+            division=self.divided(),
+            guesses=read_known(statement.guess | guesses, "[guess]", reader),
+            exact=read_known(statement.exact, "[exact]", reader),
         )
 
     @classmethod
@@ -121,12 +131,12 @@ class Problem:
 
     def expression(self, text: str) -> Expr:
         """Read a scalar expression in this problem's names."""
-        parts = components(Reader(self.scope).expression(text))
-        if len(parts) > 1:
-            raise InputError(f"'{text}' is a vector. Pick a component, as in ({text})[1].")
-        if parts[0].has(sp.I):
-            raise InputError(f"'{text}' is complex. Ask for re({text}), im({text}) or abs({text}).")
-        return interior(parts, self.box, self.scope)[0]
+        return scalar(Reader(self.scope), self.domain, text)
+
+    @property
+    def inferred(self) -> tuple[int, ...]:
+        """The fields that have no equation of their own."""
+        return tuple(index for index, owner in enumerate(self.scope.owners) if owner in self.statement.infer)
 
     def spell(self, point: Any) -> str:
         """A point, to a thousandth of the domain's size."""

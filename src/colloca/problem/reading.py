@@ -4,21 +4,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import sympy as sp
+
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.geometry.outlines import outlines, tight_bounds
-from colloca.language.calculus import regular
+from colloca.language.calculus import components, regular
 from colloca.language.complex import split
 from colloca.language.conditions import Periodic, Placed, read_condition
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Expr, Held, Jet, Normal, find, free_normals
 from colloca.language.scope import Scope
+from colloca.problem.costs import Cost, squares
 from colloca.problem.domain import Domain, indicator
 from colloca.problem.files import Files
 from colloca.problem.functions import function_node
+from colloca.problem.inferred import transform
+from colloca.problem.interpolants import table_node
 from colloca.problem.regions import Constraint, inside_range, locate
-from colloca.problem.schema import Statement
+from colloca.problem.schema import Statement, Table
 from colloca.problem.solids import Solids
 
 MAX_COORDINATES = 4
@@ -27,7 +32,7 @@ MAX_COORDINATES = 4
 def read_setting(
     statement: Statement, functions: Mapping[str, Callable[..., Any]], files: Files
 ) -> tuple[Scope, Domain]:
-    solids = Solids(statement.shapes, Reader(Scope((), (), statement.define)), files)
+    solids = Solids(statement.shapes, Reader(Scope((), (), _texts(statement))), files)
     ranges: dict[str, Any] = {}
     parts, supplied = (), ()
     for key, value in statement.domain.items():
@@ -49,7 +54,36 @@ def read_setting(
     radius = scope.coordinates.index("r") if scope.system not in (None, "cartesian") else None
     domain = Domain(box, scope.space_axes, radius, axes, named, parts)
     scope = replace(scope, shapes={name: indicator(shape, axes) for name, shape in named.items()})
-    return replace(scope, shape_axes=axes, integral=domain.integral) if parts else scope, domain
+    if parts:
+        scope = replace(scope, shape_axes=axes, integral=domain.integral)
+    return _with_inferred(statement, _with_tables(statement, scope, box, files)), domain
+
+
+def _texts(statement: Statement) -> dict[str, str]:
+    return {name: text for name, text in statement.define.items() if isinstance(text, str)}
+
+
+def _with_tables(statement: Statement, scope: Scope, box: Box, files: Files) -> Scope:
+    nodes = {}
+    for name, table in statement.define.items():
+        if isinstance(table, Table):
+            with located(f"definition '{name}'"):
+                nodes[name] = table_node(name, table, scope.coordinates, box, files)
+    return replace(scope, definitions={**scope.definitions, **nodes})
+
+
+def _with_inferred(statement: Statement, scope: Scope) -> Scope:
+    """An eigenvalue is left as it is, since the search for its mode needs the equations to be linear in it."""
+    transforms, aimed = {}, bool(statement.data or statement.minimize)
+    for name, entry in statement.infer.items():
+        with located(f"[infer] '{name}'"):
+            if name in scope.complex and (aimed or entry.min or entry.max):
+                raise InputError("a fitted or bounded quantity is real. Infer its two parts as two names.")
+            if entry.of and not aimed:
+                raise InputError("a field can only be inferred from [[data]] or 'minimize'. Add one of them.")
+            if aimed or entry.min or entry.max:
+                transforms[name] = transform(name, entry, Reader(scope), bool(statement.minimize))
+    return replace(scope, transforms=transforms)
 
 
 def _shape_coordinates(statement: Statement, parts: Sequence[Any]) -> Any:
@@ -75,8 +109,8 @@ def _scope(statement: Statement, names: tuple[str, ...], functions: Mapping[str,
         raise InputError(f"[domain] has {len(names)} coordinates; up to {MAX_COORDINATES} are supported.")
     if statement.time is not None and statement.time not in names:
         raise InputError(f"time = '{statement.time}' is not a coordinate. {suggest(statement.time, names)}")
-    over: dict[str, tuple[int, ...]] = dict.fromkeys(statement.infer, ())
-    for unknown, own in statement.unknowns.items():
+    over: dict[str, tuple[int, ...]] = {}
+    for unknown, own in (statement.unknowns | {name: entry.of for name, entry in statement.infer.items()}).items():
         for name in set(own or ()) - set(names):
             raise InputError(
                 f"the unknown '{unknown}' is over '{name}', which is no coordinate. {suggest(name, names)}"
@@ -89,7 +123,7 @@ def _scope(statement: Statement, names: tuple[str, ...], functions: Mapping[str,
     time = next((names.index(name) for name in (statement.time, "t", "time") if name in names), None)
     nodes = {name: function_node(name, function, names) for name, function in functions.items()}
     scope = Scope(
-        names, unknowns, statement.define | nodes, time, statement.coordinates, tuple(statement.complex), over
+        names, unknowns, _texts(statement) | nodes, time, statement.coordinates, tuple(statement.complex), over
     )
     if statement.coordinates is not None:
         scope.space()
@@ -143,6 +177,31 @@ def interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr
         raise InputError("dn and normal exist only in boundary conditions. Write a plain derivative, such as u_x.")
     _held_inside(residuals, box, scope)
     return list(map(regular, residuals))
+
+
+def scalar(reader: Reader, domain: Domain, text: str) -> Expr:
+    """A real scalar expression that has a value throughout the domain."""
+    parts = components(reader.expression(text))
+    if len(parts) > 1:
+        raise InputError(f"'{text}' is a vector. Pick a component, as in ({text})[1].")
+    if parts[0].has(sp.I):
+        raise InputError(f"'{text}' is complex. Ask for re({text}), im({text}) or abs({text}).")
+    return interior(parts, domain.box, reader.scope)[0]
+
+
+def read_costs(statement: Statement, reader: Reader, domain: Domain) -> tuple[Cost, ...]:
+    if statement.minimize is None:
+        return ()
+    with located("minimize"):
+        whole = scalar(reader, domain, statement.minimize)
+        if free := sorted(reader.scope.free_axes(whole)):
+            name = reader.scope.coordinates[free[0]]
+            raise InputError(f"it still depends on {name}. Wrap it in integral(..., {name}) or value(..., {name} = 1).")
+        if statement.data or not statement.infer:
+            raise InputError(
+                "it needs controls in [infer], and cannot be combined with [[data]]. Use a table as a target."
+            )
+        return tuple(squares(_constraining([whole])[0]))
 
 
 def _constraining(residuals: Sequence[Expr]) -> tuple[Expr, ...]:

@@ -8,11 +8,6 @@ from colloca.errors import InputError, suggest
 
 FORMAT = 1
 
-_NOT_YET = {
-    "parameters": "parameter ranges",
-    "minimize": "control problems",
-}
-
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -53,6 +48,14 @@ class Strict(BaseModel):
 
 class Inferred(Strict):
     guess: Text
+    of: Annotated[list[str], BeforeValidator(_listed)] = []
+    min: Text | None = None
+    max: Text | None = None
+
+
+class Table(Strict):
+    table: str
+    columns: dict[str, str | int] = {}
 
 
 class Statement(Strict):
@@ -66,11 +69,12 @@ class Statement(Strict):
     conditions: Texts = {}
     domain: Annotated[dict[str, tuple[Text, Text] | str], Field(min_length=1)]
     shapes: dict[str, str] = {}
-    define: dict[str, Text] = {}
+    define: dict[str, Text | Table] = {}
     infer: dict[str, Inferred] = {}
     guess: dict[str, Text] = {}
     exact: dict[str, Text] = {}
     data: list[dict[str, Any]] = []
+    minimize: str | None = None
     method: dict[str, Any] = {}
     time: str | None = None
     coordinates: str | None = None
@@ -91,18 +95,10 @@ def read_statement(entries: dict[str, Any]) -> Statement:
 
 
 def _planned(entries: dict[str, Any]) -> str | None:
-    def table(key: str) -> dict[str, Any]:
-        return entries[key] if isinstance(entries.get(key), dict) else {}
-
-    uses = {f"{feature} ('{key}')": key in entries for key, feature in _NOT_YET.items()} | {
-        "constants inferred from data ('infer' with 'data')": bool(entries.get("infer") and entries.get("data")),
-        "bounded or varying inferred quantities ('min', 'max', 'of')": any(
-            isinstance(entry, dict) and entry.keys() & {"min", "max", "of"} for entry in table("infer").values()
-        ),
-        "vector coordinates ('dim')": any(isinstance(value, dict) for value in table("domain").values()),
-        "tabulated definitions ('table')": any(isinstance(value, dict) for value in table("define").values()),
-    }
-    return next((feature for feature, used in uses.items() if used), None)
+    ranges = entries["domain"].values() if isinstance(entries.get("domain"), dict) else ()
+    if any(isinstance(value, dict) for value in ranges):
+        return "vector coordinates ('dim')"
+    return "parameter ranges ('parameters')" if "parameters" in entries else None
 
 
 Model = TypeVar("Model", bound=Strict)
@@ -116,13 +112,20 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     key, *inner = map(str, fault["loc"])
     if key == "infer" and inner:
-        raise InputError(f"[infer] '{inner[0]}' needs a guess and nothing else. Write {inner[0]} = {{ guess = 1 }}.")
+        raise InputError(
+            f"[infer] '{inner[0]}' takes a guess, and may take min, max and of. Write "
+            f"{inner[0]} = {{ guess = 1, min = 0 }}."
+        )
+    if key == "define" and isinstance(entries["define"], dict) and isinstance(entries["define"].get(inner[0]), dict):
+        raise InputError(
+            f"[define] '{inner[0]}' is a table of the wrong form. Write {inner[0]} = {{ table = \"file.csv\" }}."
+        )
     if fault["type"] == "extra_forbidden":
         raise InputError(f"'{key}' is not a known key. {suggest(key, model.model_fields)}")
     if fault["type"] == "missing" and not inner:
         raise InputError(f"the key '{key}' is missing. Add it.")
     if key == "data":
-        raise InputError('data must be a list of tables. Write [[data]], and under it file = "known.csv".')
+        raise InputError('data must be a list of tables. Write [[data]], and under it file = "readings.csv".')
     if key == "domain" and inner:
         raise InputError(f"the range of '{inner[0]}' in [domain] must be two bounds. Write {inner[0]} = [0, 1].")
     raise InputError(f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}.")

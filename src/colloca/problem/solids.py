@@ -72,7 +72,7 @@ class Solids:
             raise InputError(f"'{kind}' is not a kind of shape. {suggest(alike.get(kind, kind), _KINDS)}")
         form, allowed = _KINDS[kind]
         if kind == "mesh" and isinstance(arguments[0], str):
-            whole, groups = mesh_shapes(self.files.arrays(arguments[0], read_mesh))
+            whole, groups = mesh_shapes(self.files.arrays(arguments[0], read_mesh, "mesh"))
             self.known.update((name, group) for name, group in groups.items() if name not in self.texts)
             return whole
         try:

@@ -1,9 +1,9 @@
-"""Columns of numbers from text files, as people and spreadsheets save them."""
+"""Columns of numbers from text files and workbooks, as people and programs save them."""
 
 import csv
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,10 @@ from colloca.arrays import Array
 from colloca.errors import InputError, located
 
 _SEPARATORS = "\t;, "
+_UNITS = re.compile(r"\s*(\([^)]*\)|\[[^]]*\])")
+_COMMENT = re.compile(r"\s*(%|#(?![A-Z/0]+[!?/]))")  # unlike #DIV/0! and #N/A
+
+Heading = str | int  # a column's name, or its number from 1
 
 
 def read_text(path: Path) -> str:
@@ -23,22 +27,38 @@ def read_text(path: Path) -> str:
         raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
-    """The named columns. Other columns are ignored, and an empty cell in an optional one is NaN."""
+def _lines(path: Path) -> list[str]:
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return read_text(path).splitlines()
+    from openpyxl import load_workbook
+
+    try:
+        with path.open("rb") as stream:
+            sheet = next((each for each in load_workbook(stream, read_only=True, data_only=True).worksheets), None)
+            rows = list(sheet.values) if sheet else []
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
+    except Exception:  # the reader raises whatever its parsing runs into
+        raise InputError("is not an xlsx workbook. Save it as xlsx or as CSV.") from None
+    return ["\t".join("" if cell is None else " ".join(str(cell).split()) for cell in row) + "\t" for row in rows]
+
+
+def read_columns(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), headings: Mapping[str, Heading] | None = None
+) -> dict[str, Array]:
+    """The named columns, under their own names or their `headings`. An empty cell in an optional one is NaN."""
+    wanted: dict[str, Heading] = {name: name for name in (*required, *optional)} | dict(headings or {})
     with located(str(path)):
-        lines = read_text(path).splitlines()
-        start, separator, header = _header(lines, required, optional)
-        places = {name: header.index(name) for name in (*required, *optional) if name in header}
-        if twice := [name for name in places if header.count(name) > 1]:
-            raise InputError(f"line {start + 1} has two columns called '{twice[0]}'. Rename one.")
+        lines = _lines(path)
+        start, separator, width, places = _header(lines, wanted, [*required, *(headings or ())])
         cells: dict[str, list[float]] = {name: [] for name in places}
-        for number, line in enumerate(lines[start + 1 :], start + 2):
+        for number, line in enumerate(lines[start:], start + 1):
             row = _split(line, separator)
-            if not any(row) or re.match(r"\s*#(?![A-Z/0]+[!?/])", line):  # a comment, unlike #DIV/0! and #N/A
+            if not any(row) or _COMMENT.match(line):
                 continue
-            if any(row[len(header) :]) or (separator == " " and len(row) != len(header)):
+            if any(row[width:]) or (separator == " " and len(row) != width):
                 raise InputError(
-                    f"line {number} has {len(row)} cells but the header has {len(header)}. "
+                    f"row {number} has {len(row)} cells but the header has {width}. "
                     "If commas mark decimals, separate the cells with semicolons."
                 )
             for name, place in places.items():
@@ -46,37 +66,78 @@ def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = 
                 try:
                     cells[name].append(_number(cell, separator) if cell or name in required else math.nan)
                 except ValueError as error:
-                    raise InputError(f"line {number}, column '{name}': '{cell}' {error}") from None
+                    raise InputError(f"row {number}, column '{wanted[name]}': '{cell}' {error}") from None
         return {name: np.array(column) for name, column in cells.items()}
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if separator == " " or '"' in line:
+    if '"' in line:
         line = line.strip() if separator == " " else line
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    return [cell.strip() for cell in line.split(separator)]
+    return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
 
 
-def _header(lines: list[str], required: Sequence[str], optional: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The first line that names every required column, its separator, and its names as the problem spells them."""
-    known = [*required, *optional]
+def _header(
+    lines: list[str], wanted: Mapping[str, Heading], needed: Sequence[str]
+) -> tuple[int, str, int, dict[str, int]]:
+    """From the first line that names every needed column: where the rows start, their separator and width, and the
+    place of each column. Columns that are all given by number need no header."""
+    named = [wanted[name] for name in needed if isinstance(wanted[name], str)]
+    numbered = needed and not named
     for number, line in enumerate(lines[:100]):
+        below = next(
+            (text for text in lines[number + 1 : number + 50] if re.search(r"\w", text) and not _COMMENT.match(text)),
+            None,
+        )
         for separator in _SEPARATORS:
-            cells = _split(line.lstrip("# ") if line.startswith("#") else line, separator)
-            header = [_spelt(cell, known) for cell in cells]
+            text = re.sub(r"^\s*[#%]+ *", "", line)
+            cells = _split(
+                _UNITS.sub(lambda unit: unit[0].replace(" ", ""), text) if separator == " " else text, separator
+            )
+            if numbered and (
+                text != line or not all(re.fullmatch(r"[-+−]?[\d.,]*([eE][-+]?\d+)?", cell) for cell in cells)
+            ):
+                continue
+            found = {name: _matches(heading, cells, wanted) for name, heading in wanted.items()}
+            # A comment may list with commas the columns that spaces separate.
+            body = " " if text != line and below and separator not in below else separator
             # A title such as 'values at x and t' names the columns too, but no numbers of that width follow it.
-            below = next((row for text in lines[number + 1 : number + 50] if any(row := _split(text, separator))), None)
-            titled = separator == " " and below is not None and len(below) != len(header)
-            if set(required) <= set(header) and not titled and (len(header) > 1 or separator == ";"):
-                return number, separator, header
+            titled = body == " " and below is not None and len(_split(below, body)) != len(cells)
+            if (
+                all(found[name] for name in needed)
+                and any(found.values())
+                and not titled
+                and (cells[1:] or separator == ";")
+                and any(cells)
+            ):
+                if twice := [name for name in found if len(found[name]) > 1]:
+                    raise InputError(f"row {number + 1} has two columns called '{wanted[twice[0]]}'. Rename one.")
+                return number + (not numbered), body, len(cells), {name: at[0] for name, at in found.items() if at}
+    names = [str(wanted[name]) for name in needed or wanted]
     raise InputError(
-        f"no line names the columns {', '.join(required)}. Start the file with the header '{','.join(required)}'."
+        f"no row names the columns {', '.join(names)}. Start the file with the header '{','.join(names)}'."
     )
 
 
-def _spelt(cell: str, known: Collection[str]) -> str:
-    alike = [name for name in known if name.lower() == cell.lower()]
-    return alike[0] if len(alike) == 1 else cell
+def _matches(heading: Heading, cells: list[str], wanted: Mapping[str, Heading]) -> list[int]:
+    """The cells that are the heading: exactly, or else but for letter case, spaces and a unit in brackets."""
+    if isinstance(heading, int):
+        return [heading - 1] * (0 < heading <= len(cells))
+
+    def plain(text: str) -> str:
+        return "".join(text.lower().split())
+
+    for spelt in (str, lambda cell: _UNITS.sub("", cell)):
+        if found := [place for place, cell in enumerate(cells) if spelt(cell) == heading]:
+            return found
+    # With a time t and a temperature T, only the case tells them apart.
+    taken = [other for other in wanted.values() if other != heading]
+    for spelt in (str, lambda cell: _UNITS.sub("", cell)):
+        if found := [
+            at for at, cell in enumerate(cells) if plain(spelt(cell)) == plain(heading) and spelt(cell) not in taken
+        ]:
+            return found
+    return []
 
 
 def _number(cell: str, separator: str) -> float:

@@ -78,10 +78,18 @@ def colours_for(heights: Array, signed: bool = True) -> dict[str, Any]:
 
 
 def draw(
-    axes: Any, problem: Problem, field: Sampled, shown: list[int], cut: Mapping[int, float], signed: bool = True
+    axes: Any,
+    problem: Problem,
+    field: Sampled,
+    shown: list[int],
+    cut: Mapping[int, float],
+    signed: bool = True,
+    count: int = 0,
 ) -> None:
     """A curve or a map."""
-    heights = heights_of(problem, field, shown, cut, 4001 if len(shown) == 1 else 301 if problem.domain.shape else 181)
+    heights = heights_of(
+        problem, field, shown, cut, count or (4001 if len(shown) == 1 else 301 if problem.domain.shape else 181)
+    )
     if len(shown) == 1:
         axes.plot(np.linspace(*problem.box.ends(shown[0]), len(heights)), heights)
         axes.set(xlabel=problem.coordinates[shown[0]], xlim=problem.box.ends(shown[0]))

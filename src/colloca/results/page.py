@@ -1,6 +1,7 @@
 """Self-contained HTML pages: the report on one run, and the comparison of several."""
 
 import base64
+import contextlib
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -13,7 +14,7 @@ from colloca.discretise.system import System
 from colloca.errors import InputError
 from colloca.linalg.machine import tuned
 from colloca.problem.problem import Problem
-from colloca.results import training_figures
+from colloca.results import fits, training_figures
 from colloca.results.animation import animation
 from colloca.results.comparison import HEADINGS, Comparison, true_error
 from colloca.results.figures import picture
@@ -46,7 +47,11 @@ def report_page(solution: Solution) -> str:
         table = _table([name for name, _ in facts], [[value for _, value in facts]])
         lead = f'<div class="verdict {escape(solution.status)}">{verdict}</div>{table}'
         decisions = "".join(f"<li>{escape(line)}</li>" for line in solution.report["decisions"])
-        body = _details(solution, "h2", animated=True) + f"<h2>Decisions</h2><ul>{decisions}</ul>" * bool(decisions)
+        body = (
+            _fit(solution)
+            + _details(solution, "h2", animated=True)
+            + f"<h2>Decisions</h2><ul>{decisions}</ul>" * bool(decisions)
+        )
         return _page(solution.problem, lead, body)
 
 
@@ -77,13 +82,47 @@ def _statement(problem: Problem) -> str:
     sections = {
         "Equations": [typeset(text, "equation") for text in statement.equations.values()],
         "Conditions": [typeset(text, "condition") for text in statement.conditions.values()],
-        "Data": [escape(each.text) for each in problem.conditions if each.kind == "data"],
+        "Data": [escape(str(each)) for each in problem.readings],
         "Domain": [escape(", ".join([*filter(None, [statement.domain.get("shape")]), *ranges]))],  # type: ignore[list-item]
         "Shapes": [escape(f"{name} = {text}") for name, text in statement.shapes.items()],
-        "Definitions": [definition(name, text) for name, text in statement.define.items()],
+        "Definitions": [
+            definition(name, text) if isinstance(text, str) else escape(f"{name}, from {text.table}")
+            for name, text in statement.define.items()
+        ],
+        "Minimising": [typeset(text, "expression") for text in filter(None, [statement.minimize])],
     }
     rows = [f"<tr><th>{name}</th><td>{'<br>'.join(lines)}</td></tr>" for name, lines in sections.items() if lines]
     return f"<table>{''.join(rows)}</table>"
+
+
+def _fit(solution: Solution) -> str:
+    problem, estimates, parts = solution.problem, solution.report["inferred"], []
+    if correlations := solution.report.get("correlations"):
+        rows = [
+            [
+                name,
+                f"{entry['value']:.6g}",
+                f"{entry['stderr']:.2g}",
+                " to ".join(f"{end:.5g}" for end in entry["interval"]),
+            ]
+            + [f"{value:.2f}" for value in correlations[name].values()]
+            for name, entry in estimates.items()
+        ]
+        headings = [
+            "Constant",
+            "Estimate",
+            "Standard error",
+            "95% interval",
+            *(f"Correlation with {name}" for name in correlations),
+        ]
+        parts.append(f"<h2>Estimates</h2>{_table(headings, rows)}")
+    fields = [name for name in problem.varying if name in problem.statement.infer]
+    if fields and solution.field.modes is not None:
+        parts.append(f"<h2>Inferred fields</h2>{_image(fits.bands_figure(solution, fields), 'Inferred fields')}")
+    if problem.readings:
+        with contextlib.suppress(InputError):  # they are of a Python function, which a saved run lacks
+            parts.append(f"<h2>Readings</h2>{_image(fits.readings_figure(solution), 'Readings against the solution')}")
+    return "".join(parts)
 
 
 def _details(solution: Solution, heading: str, animated: bool = False) -> str:

@@ -1,6 +1,7 @@
 """A solved problem: values anywhere in the domain, the verdict, pictures and saving."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -67,13 +68,27 @@ class Solution:
             points = np.stack(np.broadcast_arrays(*(np.asarray(coordinates[name], float) for name in names)), axis=-1)
         except (TypeError, ValueError) as error:
             raise InputError(f"the coordinates must be numbers, in arrays that broadcast together: {error}") from None
-        value = Reader(self.problem.scope).expression(text := unknowns[0] if expression is None else expression)
+        text = unknowns[0] if expression is None else expression
+        value = (
+            Reader(self.problem.scope).expression(text) if self.problem.scope.complex and "stderr" not in text else ()
+        )
         is_complex = not isinstance(value, tuple) and len(real_parts(value)) > 1
         parts = self.evaluate([f"re({text})", f"im({text})"] if is_complex else [text], points.reshape(-1, len(names)))
         return (parts[0] + 1j * parts[1] if is_complex else parts[0]).reshape(points.shape[:-1])[()]
 
     def evaluate(self, expressions: Sequence[Any], points: Array) -> Array:
         """Several expressions at points shaped (points, coordinates), as an array (expressions, points)."""
+        asked = [
+            re.fullmatch(r"\s*stderr\((.*)\)\s*", each, re.DOTALL) if isinstance(each, str) else None
+            for each in expressions
+        ]
+        if any(asked):
+            return np.array(
+                [
+                    self._stderr(match[1], points) if match else self.evaluate([each], points)[0]
+                    for each, match in zip(expressions, asked)
+                ]
+            )
         formula = formula_in(
             self.problem, [self.problem.expression(e) if isinstance(e, str) else e for e in expressions]
         )
@@ -85,6 +100,22 @@ class Solution:
                 site = formula.site(points[start : start + step], Patch(self.problem.box))
                 values[:, start : start + step] = formula.values(self.field, site)
         return values
+
+    def _stderr(self, text: str, points: Array) -> Array:
+        if self.field.modes is None:
+            raise InputError(
+                "stderr is the effect of noise in readings, and this run has no trusted fit to noisy ones."
+            )
+        formula, (trial,) = formula_in(self.problem, [self.problem.expression(text)]), self.field.pieces
+        with tuned():
+            site = formula.site(self._admitted(points), Patch(self.problem.box))
+            here = formula.values(trial, site)[0]
+            return (
+                np.sqrt(
+                    sum((formula.values(trial.moved(1e-2 * mode), site)[0] - here) ** 2 for mode in self.field.modes)
+                )
+                / 1e-2
+            )
 
     def _admitted(self, points: Array) -> Array:
         names, box, admitted = self.problem.coordinates, self.problem.box, self.problem.domain.admitted(points)
@@ -138,7 +169,18 @@ class Solution:
                 f"{lead} {seconds:.1f} s: the estimated error is {error:.1e}, {relation} the tolerance of {tol:g}.",
                 f"So values are typically off by 1 part in {parts:,.0f} of the solution's variation.",
             ]
-        lines += [f"{name} = {entry['value']:.10g}" for name, entry in self.report["inferred"].items()]
+        for name, entry in self.report["inferred"].items():
+            value, error = entry["value"], entry["stderr"]
+            digits = int(np.clip(np.log10(abs(value) / error + 1) + 2.5, 2, 10)) if error else 10
+            lines.append(f"{name} = {value:.{digits}g}{f' ± {error:.2g} (standard error)' if error else ''}")
+        if "minimum" in self.report:
+            lines.append(f"The least cost is {self.report['minimum']:.6g}.")
+        for entry in self.report.get("data", []):
+            caveat = " They differ in a pattern, so the model misses something and the standard errors are too small."
+            lines.append(
+                f"The {entry['count']} readings of {entry['of']} in {entry['name']} differ from the solution by "
+                f"{entry['misfit']:.2g} (RMS).{caveat * (entry['patterned'] and self.field.modes is not None)}"
+            )
         return "\n".join([*lines, *(f"{each.kind}: {each.message}" for each in self.diagnosis)])
 
     def _standing(self) -> str:

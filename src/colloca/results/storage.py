@@ -89,6 +89,8 @@ def save(folder: Path, problem: Problem, field: Windows, report: dict[str, Any],
         arrays.update(
             (stored_as, np.ascontiguousarray(problem.files.kept[name][key])) for key, stored_as in keys.items()
         )
+    if field.modes is not None:
+        arrays["modes"] = np.ascontiguousarray(field.modes)
     folder.mkdir(parents=True, exist_ok=True)
     _write(folder / SOLUTION, safetensors.numpy.save(arrays, {"colloca": json.dumps(layout, default=repr)}))
     _write(folder / REPORT, (json.dumps(report, indent=2) + "\n").encode())
@@ -113,10 +115,11 @@ def load(folder: Path) -> tuple[Problem, Windows, dict[str, Any], History]:
             }
             problem = Problem.with_files(entries | {"define": entries.get("define", {}) | functions}, Files(kept=kept))
             pieces = tuple(_trial(entry, file, problem) for entry in layout["pieces"])
+            modes = file.get_tensor("modes") if "modes" in file.keys() else None  # noqa: SIM118
             snapshots = [(step, _trial(entry, file, problem)) for step, entry in layout["snapshots"]]
         return (
             problem,
-            Windows(pieces, layout["axis"], tuple(Core(*core) for core in layout["cores"])),
+            Windows(pieces, layout["axis"], tuple(Core(*core) for core in layout["cores"]), modes),
             layout["report"],
             History(layout["steps"], layout["losses"], snapshots),
         )

@@ -12,6 +12,8 @@ from colloca.assess.diagnosis import blow_up, diagnose
 from colloca.assess.estimate import Evidence, yardstick
 from colloca.assess.symptoms import gap_cuts
 from colloca.assess.verdict import Outcome, Verdict, judge, pooled, relative_error
+from colloca.discretise.objective import Objective
+from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.system import System
 from colloca.errors import InputError
@@ -20,6 +22,7 @@ from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution, evolution
 from colloca.problem.problem import Problem
 from colloca.strategies.guesses import starting_point
+from colloca.strategies.inverse import is_fitted, with_readings
 from colloca.strategies.marching import March
 from colloca.strategies.refine import NOISE, Job, Refiner
 from colloca.strategies.remedies import Remedies
@@ -33,11 +36,16 @@ def solve_auto(
 ) -> Outcome:
     system = _divided(problem, rng, monitor)
     scales = expected_scales(system, rng)
-    moving = evolution(problem)
+    fitted = is_fitted(problem)
+    moving, objective = (
+        None if fitted else evolution(problem),
+        Objective(system, scales.scale, tol, rng) if fitted or problem.readings else None,
+    )
     remedies = Remedies(system)
     guess, scales = (None, scales) if moving else starting_point(system, scales, rng, remedies.evident)
-    job = Job(system, scales.scale, rng, monitor, network, guess)
-    return _march(job, remedies, moving, tol) if moving else _whole(job, remedies, scales, tol)
+    job = Job(system, scales.scale, rng, monitor, network, guess, objective if fitted else None)
+    outcome, sampler = (_march(job, remedies, moving, tol), None) if moving else _whole(job, remedies, scales, tol)
+    return with_readings(outcome, objective, sampler) if objective else outcome
 
 
 def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
@@ -53,7 +61,7 @@ def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
     return System.of(problem)
 
 
-def _whole(job: Job, remedies: Remedies, scales: Scales, tol: float) -> Outcome:
+def _whole(job: Job, remedies: Remedies, scales: Scales, tol: float) -> tuple[Outcome, GuidedSampler]:
     def goal(mean: Array, deviation: Array, error: Array) -> Array:
         return tol * yardstick(mean, deviation, error, job.natural)
 
@@ -70,7 +78,7 @@ def _whole(job: Job, remedies: Remedies, scales: Scales, tol: float) -> Outcome:
     refiner.run()
     evidence = refiner.conclude()
     verdict = judge(job.system.problem, [evidence], job.natural, tol, job.monitor.expired)
-    return Outcome(Windows.of([evidence.candidate], None, remedies.cores), verdict)
+    return Outcome(Windows.of([evidence.candidate], None, remedies.cores), verdict), refiner.sampler
 
 
 def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float) -> Outcome:

@@ -1,4 +1,4 @@
-"""Adding a network to a trial function's own, without changing the function much."""
+"""Adding networks to a trial function's own, or widening those, without changing the function much."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from colloca.arrays import Array, Rng
-from colloca.discretise.foci import Focus
+from colloca.discretise.foci import Focus, Graded
 from colloca.discretise.system import System
 from colloca.networks.base import Network
 from colloca.networks.charted import Charted
-from colloca.networks.composite import Overlaid, Piecewise
+from colloca.networks.composite import Composite, Overlaid, Piecewise
 from colloca.networks.joined import Joined
 from colloca.networks.mlp import MLP
 from colloca.networks.trial import Trial
+from colloca.strategies.starts import plain_networks
 
 _UNITS, _BAND = 36, 4.5  # of a local layer of waves over two coordinates
 # From which coordinates are periodic and which fields the network gives.
@@ -39,6 +40,9 @@ def with_focus(trial: Trial, system: System, focus: Focus, share: float, rng: Rn
             * {1: 1.5, 2: 1}.get(len(periodic), 0.6)
             * (1 if focus.wedge else 0.8)
         )
+        if isinstance(focus, Graded):  # it is the main network, so it is of the runner's own kind and size
+            like = plain_networks(periodic, len(fields))[not trial.network.spectral]
+            return Charted(periodic, len(fields), like.widths, like.activation, like.sharpness, extras=tuple(inputs))
         gated = tuple(place for place, field in enumerate(fields) if field in focus.unbounded)
         return Charted(
             periodic,
@@ -51,7 +55,7 @@ def with_focus(trial: Trial, system: System, focus: Focus, share: float, rng: Rn
             gated=gated,
         )
 
-    return _grafted(trial, make, focus.region, rng)
+    return _grafted(trial, system, make, focus.region, rng)
 
 
 def with_waves(trial: Trial, system: System, band: Array, units: int, rng: Rng) -> Trial:
@@ -62,11 +66,13 @@ def with_waves(trial: Trial, system: System, band: Array, units: int, rng: Rng) 
         def make(periodic: tuple[bool, ...], fields: tuple[int, ...], own: tuple[float, ...] = own) -> MLP:
             return MLP(periodic, len(fields), (max(units // len(system.parts), 4),), "sin", 1.0, own)
 
-        trial = _grafted(trial, make, region, rng)
+        trial = _grafted(trial, system, make, region, rng)
     return trial
 
 
-def _grafted(trial: Trial, make: Maker, region: int, rng: Rng) -> Trial:
+def _grafted(trial: Trial, system: System, make: Maker, region: int, rng: Rng) -> Trial:
+    inferred = system.problem.inferred * bool(system.problem.readings)
+
     def graft(network: Network, weights: Array, fields: tuple[int, ...]) -> tuple[Network, Array]:
         if len(network.periodic) < len(trial.box.low):
             return network, weights
@@ -75,6 +81,8 @@ def _grafted(trial: Trial, make: Maker, region: int, rng: Rng) -> Trial:
         if isinstance(network, Piecewise):
             parts = network.split(weights)
             return network.rebuilt([*parts[:region], graft(*parts[region], fields), *parts[region + 1 :]])
+        if fields[0] in inferred:  # readings show no fine detail of an inferred field
+            return network, weights
         added = make(network.periodic, fields)
         own = added.initial(rng)
         added.layers(own)[-1][0][:] *= 1e-3  # at exactly zero, its other weights would have no gradient
@@ -82,4 +90,26 @@ def _grafted(trial: Trial, make: Maker, region: int, rng: Rng) -> Trial:
         return Overlaid(network.periodic, network.outputs, (*earlier, added)), np.concatenate([weights, own])
 
     network, weights = graft(trial.network, trial.weights, tuple(range(trial.network.outputs)))
+    return replace(trial, network=network, weights=weights)
+
+
+def widened(trial: Trial, factor: float, local: bool, rng: Rng) -> Trial:
+    """With about `factor` times the weights. Unless `local`, the local networks' share goes to the others."""
+
+    def widen(network: Network, weights: Array, factor: float) -> tuple[Network, Array]:
+        if isinstance(network, Composite):
+            return network.rebuilt([widen(*part, factor) for part in network.split(weights)])
+        return (
+            (network, weights) if isinstance(network, Charted) and not local else network.widened(weights, factor, rng)
+        )
+
+    def fixed(network: Network) -> int:
+        return (
+            sum(map(fixed, network.parts))
+            if isinstance(network, Composite)
+            else network.size * isinstance(network, Charted)
+        )
+
+    share = 1 if local else 1 - fixed(trial.network) / trial.size
+    network, weights = widen(trial.network, trial.weights, min(1 + (factor - 1) / share, 2.4))
     return replace(trial, network=network, weights=weights)

@@ -46,8 +46,10 @@ def starting_point(system: System, scales: Scales, rng: Rng, foci: Sequence[Focu
     constants = np.array([not problem.scope.axes(index) for index in range(len(mean))])
     varied = deviation > 1e-9 * np.abs(mean)
     scales = Scales(mean, np.where(varied, deviation, np.where(constants & (mean != 0), np.abs(mean), scales.scale)))
-    if len(problem.guesses) == constants.sum() and (
-        mode := _nearest_mode(replace(system, foci=tuple(foci[:12])), scales, constants, rng)
+    if (
+        not problem.scope.transforms
+        and len(problem.guesses) == constants.sum()
+        and (mode := _nearest_mode(replace(system, foci=tuple(foci[:12])), scales, constants, rng))
     ):
         sample = values(mode, points)
         deviation = sample.std(axis=0)

@@ -15,6 +15,7 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import expected_scales
 from colloca.discretise.system import System
 from colloca.networks.trial import Windows
+from colloca.problem.data import as_constraint
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.strategies import parts
@@ -55,7 +56,7 @@ class Run:
         return Outcome(field, verdict)
 
     def _system(self, problem: Problem) -> System:
-        system = System.of(problem)
+        system = System.of(problem, more=[as_constraint(each, problem.box) for each in problem.readings])
         if self.recipe.periodicity == "soft":
             system = with_soft_periodicity(system)
         return with_seams(system, parts.subdomains(problem, self.recipe)) if self.recipe.strategy == "xpinn" else system

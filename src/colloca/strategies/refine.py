@@ -13,8 +13,9 @@ import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.assess.estimate import FREE, Evidence, Legacy, examine
-from colloca.discretise.foci import Focus
+from colloca.discretise.foci import Focus, Graded
 from colloca.discretise.layers import Layer
+from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
 from colloca.discretise.system import System
@@ -22,6 +23,7 @@ from colloca.networks.base import Network
 from colloca.networks.trial import Field, Trial, values
 from colloca.strategies.grafts import with_focus
 from colloca.strategies.guesses import fitted
+from colloca.strategies.inverse import approached, with_constants
 from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import GuidedFeed, train
@@ -70,6 +72,7 @@ class Job:
     monitor: Monitor
     network: Callable[[System], Network] | None  # one that the user chose, which then runs alone
     guess: Field | None
+    objective: Objective | None = None
 
     def networks(self, system: System, layers: Sequence[Layer] = ()) -> Sequence[Network]:
         return [self.network(system)] if self.network else starting_networks(system, layers)
@@ -92,7 +95,7 @@ class Refiner:
     ) -> None:
         """`floor` is the least scale that each unknown may be given, and the networks get inputs for the `layers`."""
         self.job, self.system, self.goal, self.floor, self.legacy = job, system, goal, floor, legacy
-        self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng)
+        self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng, job.objective)
         self.runners = [job.runner(network, system, scales) for network in job.networks(system, layers)]
         self.unit = max(network.size for network in job.networks(system))
         self.remedy: Callable[[Refiner, Runner], None] | None = None  # for a runner that has stalled
@@ -152,7 +155,8 @@ class Refiner:
             for focus in foci:
                 runner.trial = with_focus(runner.trial, self.system, focus, share, self.job.rng)
             self.changed(runner)
-            if not (runner.spectral or runner.effort):  # beside local networks, the waves are nearly always enough
+            # Beside local networks, the waves are nearly always enough.
+            if not (runner.spectral or runner.effort or any(isinstance(focus, Graded) for focus in foci)):
                 runner.misfit = 3.0
         self.unit = max(self.unit, int(0.8 * min(runner.trial.size for runner in self.runners)))
 
@@ -167,13 +171,17 @@ class Refiner:
             runner.trial = fitted(runner.trial, self.job.guess, self.system, self.job.rng, self.monitor)
         if guide := self.guide if runner.spectral else None:
             runner.steps = 0
+        elif self.job.objective and not runner.effort:
+            runner.trial = approached(runner.trial, self.sampler, self.monitor)
         elif self.guide and not runner.effort:
             runner.trial = fitted(runner.trial, self.guide, self.system, self.job.rng, self.monitor)
         runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), runner.steps, self.monitor)
         fit = enrich(runner.trial, self.sampler, guide)
-        if self.guide and fit.misfit < self.guide_misfit:
+        if (self.guide or (self.job.objective and fit.misfit < 0.01)) and fit.misfit < self.guide_misfit:
             self.guide, self.guide_misfit = fit.trial, fit.misfit
         self.latest, misfit = fit.trial, fit.misfit
+        if self.job.objective and misfit < 0.01:
+            runner.trial = with_constants(runner.trial, fit.trial, self.job.objective)
         self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
         del fit  # its factors are large
         stalled = runner.effort > 0 and runner.stalls >= 0 and not misfit < runner.misfit / 3
@@ -187,7 +195,8 @@ class Refiner:
 
         points = self.system.interior.sample(500, self.sampler.rng)
         sample = values(self.latest, points[self.system.clear(points)])
-        mean, deviation, expected = sample.mean(axis=0), sample.std(axis=0), self.rate * misfit * self.latest.scale
+        shown = self.system.shown(sample, points[self.system.clear(points)], sample)
+        mean, deviation, expected = shown.mean(axis=0), shown.std(axis=0), self.rate * misfit * self.latest.scale
         # Once training has stalled, tangent spaces are the better buy even far from the goal.
         near = misfit < 0.05 and np.max(expected / self.goal(mean, deviation, expected)) < (_REACH if stalled else 3)
         near &= not self.best or misfit < 3 * self.best.misfit
@@ -197,17 +206,23 @@ class Refiner:
             self._examine(self.latest, runner)
         if not self.done:
             if misfit < 0.02:
-                self._rescale(mean, np.maximum(deviation, self.floor))
+                self._rescale(sample.mean(axis=0), np.maximum(sample.std(axis=0), self.floor))
             if should_grow and self.remedy:
                 self.remedy(self, runner)
 
     def _rescale(self, mean: Array, deviation: Array) -> None:
         constants = [not self.system.problem.scope.axes(index) for index in range(len(mean))]
+        # An inferred field may well be flat, yet has to be able to bend.
+        least = 0.2 * np.abs(mean) + 0.2 * self.job.natural * bool(self.system.problem.readings)
+        deviation = np.where(
+            np.isin(range(len(mean)), self.system.problem.inferred), np.maximum(deviation, least), deviation
+        )
         deviation = np.where(constants, self.latest.scale, deviation)
         if (np.abs(np.log(deviation / self.latest.scale)) > np.log(5)).any():
             for runner in self.runners:
                 runner.trial = runner.trial.reframed(runner.trial.box, mean, deviation)
                 runner.stalls = -1  # the next misfit will be in other units
+            self.guide_misfit = math.inf
 
     def _examine(self, candidate: Trial, runner: Runner) -> None:
         """Examine a candidate, and then each witness in its turn while that promises to meet the goal."""

@@ -2,19 +2,19 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from colloca.assess.symptoms import Residual
-from colloca.discretise.corners import corners, holes
+from colloca.arrays import Array
+from colloca.assess.symptoms import Residual, readings_band
+from colloca.discretise.corners import corners, graded, holes
 from colloca.discretise.foci import Focus
 from colloca.discretise.layers import Layer, onset_layers, wall_layers
 from colloca.discretise.system import System
 from colloca.networks.trial import Core
 from colloca.problem.evolution import Evolution, evolution
 from colloca.strategies.continuation import continue_to
-from colloca.strategies.grafts import with_focus, with_waves
+from colloca.strategies.grafts import widened, with_focus, with_waves
 from colloca.strategies.refine import Refiner, Runner
 from colloca.training.tangent import enrich
 
@@ -60,6 +60,10 @@ class Remedies:
         if self.attached is None:
             self.attached = []
             self._attach(refiner, [] if refiner.job.network else self.evident, "nearly every solution is singular at")
+            if refiner.job.objective and not refiner.job.network:
+                band = readings_band(self.system, refiner.job.rng)
+                if self._add_waves(refiner, refiner.runners[0], band, "the readings lie"):
+                    refiner.runners[1].misfit = 1e3  # a deep network would settle for their mean
         else:
             for foci, share in self.attached:
                 refiner.attach(foci, share)
@@ -74,9 +78,9 @@ class Remedies:
 
     @functools.cached_property
     def evident(self) -> list[Focus]:
-        """Holes, and the corners that jut into a region."""
+        """Very long ranges, holes, and the corners that jut into a region."""
         if not (self.system.problem.domain.shape or self.system.division):
-            return []
+            return graded(self.system)
         jutting = [focus for focus in self._corners if focus.wedge and focus.wedge.opening > np.pi + 1]
         return [*holes(self.system), *jutting]
 
@@ -94,7 +98,14 @@ class Remedies:
 
     def too_nonlinear(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
         steady = refiner.system.box == self.system.box and not evolution(self.system.problem)
-        if self.continued or not steady or refiner.system.linear or refiner.job.guess or refiner.misfit < _ROUGH:
+        if (
+            self.continued
+            or not steady
+            or refiner.system.linear
+            or refiner.job.guess
+            or refiner.job.objective
+            or refiner.misfit < _ROUGH
+        ):
             return False
         self.continued, waves, before = True, refiner.runners[0], refiner.runners[0].trial
         if continue_to(refiner, lambda: self.everywhere(refiner, waves, residual)):
@@ -124,9 +135,11 @@ class Remedies:
         return True
 
     def beyond_the_band(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
-        if not (runner.spectral and runner.misfit > _ROUGH):
-            return False
-        band = np.maximum(1.25 * residual.frequencies(refiner.job.rng), 2.0)
+        rough = runner.spectral and runner.misfit > _ROUGH
+        return rough and self._add_waves(refiner, runner, residual.frequencies(refiner.job.rng), "the residual lies")
+
+    def _add_waves(self, refiner: Refiner, runner: Runner, frequencies: Array, reason: str) -> bool:
+        band = np.maximum(1.25 * frequencies, 2.0)
         if not (band > 2 * runner.band).any():
             return False
         # A wave's tangent space covers the frequencies within about 1 of its own.
@@ -137,23 +150,20 @@ class Remedies:
         runner.trial = with_waves(runner.trial, refiner.system, band * len(band) ** 0.5, units, refiner.job.rng)
         runner.band = np.maximum(runner.band, band)
         refiner.changed(runner)
-        refiner.monitor.decide("added faster waves", f"the residual lies at frequencies near {band.max() / 1.25:.0f}")
+        refiner.monitor.decide("added faster waves", f"{reason} at frequencies near {frequencies.max():.0f}")
         return True
 
     def everywhere(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
         trial = runner.trial
         factor = min(_GROWTH, 0.97 * _ROOM / trial.size)
-        network, weights = trial.network.widened(trial.weights, max(factor, 1.15), refiner.job.rng)
-        if not trial.size < network.size <= _ROOM:
+        wider = widened(trial, max(factor, 1.15), residual.at_foci(), refiner.job.rng)
+        if not trial.size < wider.size <= _ROOM:
             return False
-        runner.trial, runner.band = (
-            replace(trial, network=network, weights=weights),
-            runner.band * factor ** (1 / len(trial.box.low)),
-        )
+        runner.trial, runner.band = wider, runner.band * factor ** (1 / len(trial.box.low))
         if runner.spectral and refiner.system.linear:
             runner.steps = 0
         refiner.monitor.decide(
-            f"grew a network to {network.size} weights", f"its residual stalled at {runner.misfit:.0e}"
+            f"grew a network to {wider.size} weights", f"its residual stalled at {runner.misfit:.0e}"
         )
         return True
 

@@ -1,8 +1,7 @@
 """The networks that a solve starts from. Their sizes depend only on counts of coordinates, unknowns and regions."""
 
+import functools
 from collections.abc import Callable, Sequence
-
-import numpy as np
 
 from colloca.discretise.layers import Layer
 from colloca.discretise.system import System
@@ -19,7 +18,7 @@ Maker = Callable[[tuple[bool, ...], int, int | None], Network]
 
 
 def network_for(system: System, make: Maker, exact: bool = True, framed: bool = True) -> Network:
-    """One network for each set of unknowns with the same coordinates and periods, and for each region.
+    """One network for each set of unknowns with the same coordinates, periods and role, and for each region.
 
     If `framed`, a region's network sees that region's own box mapped to [-1, 1].
     """
@@ -34,38 +33,46 @@ def network_for(system: System, make: Maker, exact: bool = True, framed: bool = 
         plain = tuple((tuple(centre.tolist()), tuple(half.tolist())) for centre, half in frames)
         return Piecewise(periodic, outputs, parts, plain) if system.division else parts[0]
 
-    sets: dict[tuple[tuple[int, ...], tuple[bool, ...]], list[int]] = {}
+    sets: dict[tuple[tuple[int, ...], tuple[bool, ...], bool], list[int]] = {}
     for unknown, wraps in enumerate(problem.periodic):
         axes = problem.scope.axes(unknown)
-        sets.setdefault((axes, tuple(exact and axis in wraps for axis in axes)), []).append(unknown)
-    parts = tuple(build(periodic, len(unknowns)) for (_, periodic), unknowns in sets.items())
+        sets.setdefault(
+            (axes, tuple(exact and axis in wraps for axis in axes), unknown in problem.inferred and bool(axes)), []
+        ).append(unknown)
+    parts = tuple(build(periodic, len(unknowns)) for (_, periodic, _), unknowns in sets.items())
     if len(parts) == 1 and len(parts[0].periodic) == len(problem.coordinates):
         return parts[0]
-    columns, seen = tuple(map(tuple, sets.values())), tuple(axes for axes, _ in sets)
+    columns, seen = tuple(map(tuple, sets.values())), tuple(axes for axes, _, _ in sets)
     return Joined((False,) * len(problem.coordinates), len(problem.unknowns), parts, columns, seen)
 
 
+def plain_networks(
+    periodic: tuple[bool, ...], outputs: int, share: float = 1.0, extras: tuple[str, ...] = ()
+) -> tuple[MLP, MLP]:
+    """A layer of waves and a deep network, with that share of the usual weights and with further inputs."""
+    width, frequency, depths = _SIZES[len(periodic)]
+    width, frequency = round(width * share), frequency * share ** (1 / len(periodic))
+    if len(periodic) == 1:
+        width += 8 * (outputs - 1 + len(extras))
+    else:
+        # Unknowns share the layer, so each has fewer parameters to itself and can afford only a narrower band.
+        frequency /= outputs**0.35 * (2 if extras else 1)
+        width = round(width / (1 + len(extras) / (2 * len(periodic) + 4)))
+    widths = tuple(round(each * outputs**0.3 * share**0.5) + outputs // 4 for each in depths)
+    return MLP(periodic, outputs, (width,), "sin", frequency, extras=extras), MLP(
+        periodic, outputs, widths, "tanh", 2.0, extras=extras
+    )
+
+
 def starting_networks(system: System, layers: Sequence[Layer] = ()) -> tuple[Network, Network]:
-    """A layer of waves and a deep network, with inputs for the thin `layers`."""
+    """Of waves and deep, with inputs for the thin `layers`."""
     # Many regions share the weights of a few.
     share = min(1.0, (8 / len(system.parts)) if system.box.dimension == 1 else len(system.parts) ** -0.6)
 
-    def extras(region: int | None) -> tuple[str, ...]:
-        own = [layer for layer in layers if layer.region == region]
-        return tuple(dict.fromkeys(text for layer in own for text in layer.inputs(system.parts[layer.region].box)))
+    def make(kind: int, periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
+        own = [
+            text for layer in layers if layer.region == region for text in layer.inputs(system.parts[layer.region].box)
+        ]
+        return plain_networks(periodic, outputs, share, tuple(dict.fromkeys(own)))[kind]
 
-    def waves(periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
-        (width, frequency, _), own = _SIZES[len(periodic)], extras(region)
-        width, frequency = round(width * share), frequency * share ** (1 / len(periodic))
-        if len(periodic) == 1:
-            return MLP(periodic, outputs, (width + 8 * (outputs - 1 + len(own)),), "sin", frequency, extras=own)
-        # Unknowns share the layer, so each has fewer parameters to itself and can afford only a narrower band.
-        frequency /= outputs**0.35 * (2 if own else 1)
-        width = round(width / (1 + len(own) / (2 * len(periodic) + 4)))
-        return MLP(periodic, outputs, (width,), "sin", frequency, extras=own)
-
-    def deep(periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
-        widths = tuple(round(each * outputs**0.3 * np.sqrt(share)) + outputs // 4 for each in _SIZES[len(periodic)][2])
-        return MLP(periodic, outputs, widths, "tanh", 2.0, extras=extras(region))
-
-    return network_for(system, waves), network_for(system, deep)
+    return network_for(system, functools.partial(make, 0)), network_for(system, functools.partial(make, 1))

@@ -10,7 +10,7 @@ import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.discretise.batch import Batch, Group
-from colloca.discretise.sampling import term_sizes
+from colloca.discretise.sizes import term_sizes
 from colloca.discretise.system import Block, System
 from colloca.networks.trial import Trial
 from colloca.problem.evolution import evolution

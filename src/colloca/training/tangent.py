@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from colloca.arrays import Array
 from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
 from colloca.linalg.damped import Orthogonal
 from colloca.networks.trial import Trial
+from colloca.training.constrained import settle
 
 _DAMPINGS = (1e-11, 1e-8, 1e-6, 1e-4)
 _ROWS_PER_PARAMETER = 3
@@ -27,12 +29,17 @@ class Fit:
     loosest: Orthogonal | None  # the same with the least damping, which hides no free mode
     held_out: Batch
     misfit: float  # the residual on `held_out`
+    unsettled: Array = 0.0  # how far one more step would move each unknown
 
 
 def enrich(trial: Trial, sampler: GuidedSampler, guide: Trial | None = None) -> Fit:
     """The best fit once the trial function has one more tangent space. Newton's method starts from any `guide`."""
     origin = trial = trial.enriched(sampler.rng)
     batch = sampler.draw(guide or trial, _ROWS_PER_PARAMETER * trial.size)
+    if sampler.objective:
+        trial, batch, factors, unsettled = settle(origin, batch, sampler, guide)
+        held_out = sampler.draw(trial, trial.size)
+        return Fit(trial, batch, factors, factors, held_out, held_out.norm(trial) if factors else np.inf, unsettled)
     # Regions and local networks overlap or leave room, so that many combinations are barely seen on any sample.
     slack = bool(sampler.system.foci or sampler.system.division)
     loosest: Any = None
