@@ -1,5 +1,8 @@
 """Fits against classical least squares around exact solutions, and controls against closed forms."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from conftest import relative_error
@@ -219,3 +222,13 @@ def test_tables_are_smooth_and_kept(tmp_path):
     assert [colloca.load(tmp_path / "run")(name, t=0.7, x=0.9) for name in "ug"] == pytest.approx(
         [0.81 * np.sin(1.4)] * 2, 1e-4
     )
+
+
+def test_the_tutorial(tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "inverse.md").read_text(encoding="utf-8")
+    sheet, cup, control = re.findall(r"```(?:text|toml)\n(.*?)```", page, re.DOTALL)
+    for name, text in {"cup.csv": sheet, "cup.toml": cup, "control.toml": control}.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    assert re.search(r"`(tau = .*?)`", page)[1] in colloca.solve(Problem.load(tmp_path / "cup.toml")).summary()
+    gain = (10 + np.tanh(2)) / (1 + 10 * np.tanh(2))  # Riccati's equation, back from 10 at the end
+    assert colloca.solve(Problem.load(tmp_path / "control.toml")).report["minimum"] == pytest.approx(gain, 1e-4)

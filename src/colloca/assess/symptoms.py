@@ -37,9 +37,9 @@ class Residual:
         return (np.where(wraps, np.minimum(gaps, 1 - gaps), gaps) < _NEAR).all(axis=1)
 
     def gathered(self, places: Sequence[Place]) -> list[Place]:
-        """The places at which it gathers, the worst first; none unless they hold much of it between them."""
+        """The places at which it gathers, the worst first; none unless they hold far more than their share."""
         near = [self._near(place) for place in places]
-        if not near or not self.shares[np.any(near, axis=0)].sum() > 0.3:
+        if not near or not self.shares[np.any(near, axis=0)].sum() > min(0.3, 4 * np.any(near, axis=0).mean()):
             return []
         shares = np.array([self.shares[mask].sum() for mask in near])
         return [places[index] for index in np.argsort(-shares, kind="stable") if shares[index] > 0.1 / len(places)]

@@ -31,7 +31,6 @@ def holes(system: System) -> list[Focus]:
     if not rims or len(domain.axes) < 2:
         return []
     samples = [rim.sample(1500, rng) for rim in rims]
-    scan = np.vstack(samples)[:, domain.axes]
     for rim, points in zip(rims, samples):
         if isinstance(rim, Bounding) and isinstance(rim.outline.surface, Facets) and rim.share < 1:
             continue  # flat sides curve round nothing unless they close
@@ -43,8 +42,7 @@ def holes(system: System) -> list[Focus]:
         for centre, (region, part) in itertools.product(centres, enumerate(system.parts)):
             known = ~np.isnan(centre)
             axes = tuple(np.array(domain.axes)[known].tolist())
-            # The nearest point of a region is on an outline.
-            radius = float(np.linalg.norm(scan[:, known] - centre[known], axis=1).min())
+            radius = float(np.linalg.norm(points[:, axes] - centre[known], axis=1).min())
             focus = Focus(HOLE, axes, centre[known], _size(part, axes), region, radius, hollow=True)
             if 1e-5 < radius / focus.size < 0.45 and not any(_same(focus, other, radius / 2) for other in found):
                 ring = replace(focus, size=1.5 * radius, radius=0.5 * radius).points(
@@ -178,13 +176,16 @@ def graded(system: System) -> list[Focus]:
     used = {
         node.axis for node in find(Coordinate, *(slope for row in system.blocks[0].formula.partials for slope in row))
     }
+    long = [axis for axis in used if 0 < 100 * box.low[axis] < box.width[axis]]
     found = {}
     for axis, (low, width, offsets) in enumerate(zip(box.low, box.width, read.T)):
         nearest = offsets[offsets > 0].min()
-        if axis in used and 0 < 100 * low < width:
+        crowded = nearest < width / 300 and np.quantile(offsets[offsets > 0], 0.25) < width / 30
+        if axis in long:
             found[axis] = low, max(min(nearest, width / 100) / 4, low)
-        elif problem.inferred and nearest < width / 300 and np.quantile(offsets[offsets > 0], 0.25) < width / 30:
-            found[axis] = max(nearest / 100, 1e-9 * width), nearest / 4
+        # A fit has no windows to shorten, and what spreads over so long a range starts very fast.
+        elif problem.inferred and (crowded or (long and axis == problem.scope.time)):
+            found[axis] = max(min(nearest / 100, width * 1e-6 if long else width), 1e-9 * width), nearest / 4
     axes = [
         axis
         for axis in found

@@ -30,7 +30,9 @@ from colloca.problem.regions import anchor_of
 _CELLS = 4096  # rows for all the readings together; beyond that, neighbours share a row
 _NODES = 2000  # of a cost's or a roughness's quadrature
 FIRMNESS = 30.0  # the least ratio of the equations' residual to the goals' pull on them
-_TETHER = 1e-7  # of a constant to its guess, which only keeps one that nothing fixes from running off
+# Of a constant to its guess. The first only keeps one that nothing fixes from running off. The second holds while the
+# fit is still rough, when dropping a term altogether can look best, and no gradient would bring it back.
+_TETHERS = (1e-7, 2e-3)
 
 
 @dataclass
@@ -68,7 +70,7 @@ class Objective:
         self.roughness = [self._roughness(raw, scale[raw.unknown]) for raw in fields if not problem.costs]
         self.smoothing, self.firmness = 0.1, 3 * FIRMNESS
         self.tethers = (
-            [self._group("prior", self.constants, anchor_of(problem.domain)[None], _TETHER)] if self.constants else []
+            [self._group("prior", self.constants, anchor_of(problem.domain)[None], 1.0)] if self.constants else []
         )
         self.fences = [group for raw in fields if problem.costs for group in self._fences(raw)]
         self.stiffness = 3.0  # of the fences, against the cost; it rises as the control settles
@@ -101,7 +103,7 @@ class Objective:
         measured = [*(_times(each.group, 1 / each.sigma) for each in self.series), *self.costs]
         size = float(np.sqrt(sum(np.sum((group.weights * self._sizes(group, trial)) ** 2) for group in measured)))
         goals = [*measured, *(_times(group, self.smoothing) for group in self.roughness)]
-        goals += [_times(group, size) for group in self.tethers]
+        goals += [_times(group, size * _TETHERS[self.eager]) for group in self.tethers]
         goals += [_times(group, self.stiffness) for group in self.fences]
         return goals, size, max(Batch(tuple(goals)).norm(trial) / size, 1e-300)
 

@@ -121,15 +121,16 @@ class Remedies:
     def _attach(self, refiner: Refiner, foci: Sequence[Focus], reason: str = "the residual gathers at") -> bool:
         if not foci:
             return False
+        # A place that needs a network gets one even when there is no more room to widen.
         largest = min(refiner.runners, key=lambda runner: runner.misfit).trial
         each = with_focus(largest, refiner.system, foci[0], 1.0, np.random.default_rng(0)).size - largest.size
-        room = (_ROOM - largest.size) / max(each, 1)
+        room = (1.2 * _ROOM - largest.size) / max(each, 1)
         if not (foci := list(foci[: int(room / 0.4)])):
             return False
         self.attached = [*(self.attached or []), (foci, min(1.0, 0.95 * room / len(foci)))]
         refiner.attach(*self.attached[-1])
         for runner in refiner.runners:
-            runner.chances *= runner.trial.size < 1.15 * _ROOM
+            runner.chances *= runner.trial.size < 1.3 * _ROOM
         count = f"{len(foci)} local networks" if foci[1:] else "a local network"
         refiner.monitor.decide(f"added {count}", f"{reason} {foci[0].kind}")
         return True

@@ -14,6 +14,7 @@ from colloca.networks.trial import Trial, values
 
 DAMPING = 1e-10
 _STEPS = 14
+_FARTHEST = 1.0  # that a constant's logarithm moves in a step
 _CLOSE = 0.03  # a step that changes the fields by less than this share of their size needs no search
 
 
@@ -40,6 +41,8 @@ def settle(
         after = system.shown(values(trial.moved(unbiased), points), points, before)
         change = rms(after - system.shown(before, points, before), 0)
         close = (largest := float(np.max(change / trial.scale))) < _CLOSE
+        if objective.constants and not guide:
+            step = step / max(1.0, np.abs(picks(trial, objective) @ step).max() / _FARTHEST)
         if guide:
             moved = trial.moved(unbiased if close else step)
         elif close and objective.constants:
