@@ -232,3 +232,22 @@ def test_the_tutorial(tmp_path):
     assert re.search(r"`(tau = .*?)`", page)[1] in colloca.solve(Problem.load(tmp_path / "cup.toml")).summary()
     gain = (10 + np.tanh(2)) / (1 + 10 * np.tanh(2))  # Riccati's equation, back from 10 at the end
     assert colloca.solve(Problem.load(tmp_path / "control.toml")).report["minimum"] == pytest.approx(gain, 1e-4)
+
+
+def test_renaming_one_column_keeps_the_others():
+    keys = dict(unknowns=["u", "v"], equations=["u_t = v", "v_t = -u"], domain={"t": (0, 4)})
+    problem = Problem(
+        **keys, data=[{"values": {"t": T, "height": np.sin(T), "v": np.cos(T)}, "columns": {"u": "height"}}]
+    )
+    assert [each.text for each in problem.readings] == ["u", "v"]
+
+
+def test_a_bounded_eigenvalue_is_still_the_nearest():
+    keys = dict(unknowns=["u"], equations=["-u_xx = E*u"], conditions=["u = 0 on boundary", "integral(u^2, x) = 1"])
+    problem = Problem(**keys, domain={"x": (0, 1)}, infer={"E": {"guess": 80, "min": 0}})
+    assert colloca.solve(problem).report["inferred"]["E"]["value"] == pytest.approx(9 * np.pi**2, 1e-4)
+
+
+def test_the_classic_pinn_fits_exact_readings():
+    solution = colloca.solve(decay(2 * np.exp(-0.7 * T)), method="plain", tol=1e-3)
+    assert solution.report["inferred"]["k"] == {"value": pytest.approx(0.7, 2e-3), "stderr": None}

@@ -62,9 +62,10 @@ def read_data(name: str, given: Mapping[str, Any], reader: Reader, domain: Domai
     renamed = [key for key in entry.columns if key not in scope.coordinates]
     defined = [key for key in scope.definitions if _observable(reader.definition(key), scope)]
     free = [key for axis, key in enumerate(scope.coordinates) if axis not in fixed]
-    # A column that is given a heading is the only one read; otherwise any that is named after an unknown is.
-    observed = renamed or [*(key for index, key in enumerate(scope.fields) if scope.axes(index)), *defined]
-    shared = set.intersection(*(scope.free_axes(scalar(reader, domain, text)) for text in observed))
+    usual = [*(key for index, key in enumerate(scope.fields) if scope.axes(index)), *defined]
+    taken = {str(heading).lower() for heading in entry.columns.values()}
+    observed = [*renamed, *(key for key in usual if key not in renamed and key.lower() not in taken)]
+    shared = set.intersection(*(scope.free_axes(scalar(reader, domain, text)) for text in renamed or usual))
     needed = [key for key in free if scope.coordinates.index(key) in shared]
 
     def read(path: Path) -> dict[str, Array]:
@@ -94,7 +95,7 @@ def read_data(name: str, given: Mapping[str, Any], reader: Reader, domain: Domai
     if not found:
         raise InputError(
             f"there are no readings. Name a column after an unknown, or say which it is, as in "
-            f'columns = {{ {observed[0]} = "heading" }}.'
+            f'columns = {{ {usual[0]} = "heading" }}.'
         )
     return found
 
@@ -107,6 +108,8 @@ def _observable(value: Value, scope: Scope) -> bool:
 def _arrays(values: Any, needed: list[str], optional: list[str], headings: Mapping[str, str | int]) -> dict[str, Array]:
     """From a dict of arrays, a data frame, or a NumPy table whose columns are given by number."""
     found = {}
+    if names := getattr(getattr(values, "dtype", None), "names", None):
+        values = {name: values[name] for name in names}
     for key in dict.fromkeys([*needed, *optional]):
         heading = headings.get(key, key)
         with located(f"column '{heading}'"):

@@ -143,12 +143,8 @@ class Filled(Patch):
         return np.vstack(found)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bounding(Patch):
-    """A part of a shape's outline, over the range of the other coordinates."""
-
-    outline: Outline
-    axes: tuple[int, ...]
+class _Sheet(Patch):
+    """A curved patch, with one dimension fewer than its box."""
 
     @property
     def dimension(self) -> int:
@@ -157,6 +153,14 @@ class Bounding(Patch):
     @property
     def oriented(self) -> bool:
         return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounding(_Sheet):
+    """A part of a shape's outline, over the range of the other coordinates."""
+
+    outline: Outline
+    axes: tuple[int, ...]
 
     @property
     def length(self) -> float:
@@ -190,18 +194,10 @@ class Bounding(Patch):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Level(Patch):
+class Level(_Sheet):
     """Where an expression of the coordinates is zero."""
 
     level: Expr
-
-    @property
-    def dimension(self) -> int:
-        return self.box.dimension - 1
-
-    @property
-    def oriented(self) -> bool:
-        return True
 
     @functools.cached_property
     def _slopes(self) -> list[Expr]:

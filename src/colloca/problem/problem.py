@@ -93,6 +93,8 @@ class Problem:
         vars(self).update(
             equations=read_equations(statement, reader, domain), costs=read_costs(statement, reader, domain)
         )
+        for name in statement.guess.keys() & statement.infer.keys():
+            raise InputError(f"[guess] '{name}': an inferred quantity has its guess in [infer]. Remove it here.")
         guesses = {name: entry.guess for name, entry in statement.infer.items() if name not in scope.transforms}
         vars(self).update(
             division=self.divided(),

@@ -73,7 +73,7 @@ def _with_tables(statement: Statement, scope: Scope, box: Box, files: Files) -> 
 
 
 def _with_inferred(statement: Statement, scope: Scope) -> Scope:
-    """An eigenvalue is left as it is, since the search for its mode needs the equations to be linear in it."""
+    """An eigenvalue with no bounds is its own raw unknown."""
     transforms, aimed = {}, bool(statement.data or statement.minimize)
     for name, entry in statement.infer.items():
         with located(f"[infer] '{name}'"):

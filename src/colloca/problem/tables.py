@@ -50,7 +50,7 @@ def read_columns(
     wanted: dict[str, Heading] = {name: name for name in (*required, *optional)} | dict(headings or {})
     with located(str(path)):
         lines = _lines(path)
-        start, separator, width, places = _header(lines, wanted, [*required, *(headings or ())])
+        start, separator, width, places = _header(lines, wanted, list(dict.fromkeys([*required, *(headings or ())])))
         cells: dict[str, list[float]] = {name: [] for name in places}
         for number, line in enumerate(lines[start:], start + 1):
             row = _split(line, separator)

@@ -37,7 +37,8 @@ class _Written:
 def starting_point(system: System, scales: Scales, rng: Rng, foci: Sequence[Focus] = ()) -> tuple[Field | None, Scales]:
     """The field to start from, if the problem has one, and scales to suit it."""
     problem = system.problem
-    if not problem.guesses:
+    eigenproblem = problem.inferred and not (problem.statement.guess or problem.readings or problem.costs)
+    if not (problem.guesses or eigenproblem):
         return None, scales
     written = [problem.guesses.get(index, offset) for index, offset in enumerate(scales.offset.tolist())]
     guess: Field = _Written(formula_in(problem, written), Patch(system.box))
@@ -46,11 +47,7 @@ def starting_point(system: System, scales: Scales, rng: Rng, foci: Sequence[Focu
     constants = np.array([not problem.scope.axes(index) for index in range(len(mean))])
     varied = deviation > 1e-9 * np.abs(mean)
     scales = Scales(mean, np.where(varied, deviation, np.where(constants & (mean != 0), np.abs(mean), scales.scale)))
-    if (
-        not problem.scope.transforms
-        and len(problem.guesses) == constants.sum()
-        and (mode := _nearest_mode(replace(system, foci=tuple(foci[:12])), scales, constants, rng))
-    ):
+    if eigenproblem and (mode := _nearest_mode(replace(system, foci=tuple(foci[:12])), scales, constants, rng)):
         sample = values(mode, points)
         deviation = sample.std(axis=0)
         return mode, Scales(
