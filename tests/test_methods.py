@@ -139,7 +139,7 @@ def test_known_values_pin_a_free_constant(tmp_path):
 
 
 def test_known_values_that_contradict_the_equations_do_not_converge():
-    problem = heat(data=[{"values": {"t": [0.5], "x": [0.5], "u": [0.7]}}])
+    problem = heat(data=[{"values": {"t": [0.5], "x": [0.5], "u": [0.7]}, "sigma": 0}])
     assert attempt(problem, tol=1e-3, time=4).status != "converged"
 
 
