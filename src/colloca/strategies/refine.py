@@ -240,7 +240,8 @@ class Refiner:
             if evidence.trusted:
                 self.rate = float(np.max(evidence.added / candidate.scale)) / max(evidence.misfit, 1e-300)
             promised = excess * evidence.remaining / max(evidence.misfit, 1e-300)
-            too_large = better.size + better.network.size > _MAX_PARAMETERS
+            # The largest witnesses take many seconds, so they have to be nearly sure to succeed.
+            too_large = better.size + better.network.size > _MAX_PARAMETERS * (1 if promised < 0.6 else 2 / 3)
             if self.done or self.monitor.expired or too_large or not promised < min(1.5, excess / 2):
                 return
             candidate = better

@@ -40,7 +40,9 @@ class Remedies:
         ]
 
     def __call__(self, refiner: Refiner, runner: Runner) -> None:
-        residual = Residual(refiner.sampler, refiner.latest)
+        # A witness has removed what is merely rough, so what it leaves shows the obstacle best.
+        examined = refiner.best and refiner.best.candidate.network == refiner.latest.network
+        residual = Residual(refiner.sampler, refiner.best.witness if refiner.best and examined else refiner.latest)
         table = self.table[-1:] if refiner.job.network else self.table
         if not any(remedy(refiner, runner, residual) for remedy in table):
             runner.chances -= 1
