@@ -1,18 +1,17 @@
-"""What readings say about the inferred quantities: how closely they fix them, and whether the model fits at all."""
+"""How closely readings fix the inferred quantities, and what they leave free."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from colloca.arrays import Array, rms
+from colloca.arrays import Array
 from colloca.assess.diagnosis import Diagnosis
-from colloca.discretise.objective import Objective, Series, spread
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import formula_in
 from colloca.language.calculus import partial
 from colloca.linalg.damped import Orthogonal
-from colloca.networks.trial import Field, Trial
+from colloca.networks.trial import Trial
 from colloca.problem.regions import anchor_of
 from colloca.training.constrained import DAMPING, freedoms, picks, responses
 
@@ -125,51 +124,3 @@ def _combination(names: list[str], values: Array, row: Array, product: bool) -> 
         f" {'+' if factor > 0 else '-'} {f'{abs(factor):g}*' * (abs(factor) != 1)}{name}" for name, factor in pairs
     ]
     return f"{''.join(parts)[3:]} = {values @ row:.4g}"
-
-
-def adequacy(
-    objective: Objective, field: Field, taken: list[float], error: float
-) -> tuple[list[dict[str, Any]], tuple[Diagnosis, ...]]:
-    """Each series' entry in the report, and a diagnosis for each that the model does not fit."""
-    entries, reasons = [], []
-    for series, used in zip(objective.series, taken):
-        readings, misfits = series.readings, series.misfits(field)
-        spare = max(len(misfits) - used, 1.0)
-        misfit, scatter = float(np.sqrt(misfits @ misfits / spare)), _scatter(series, misfits)
-        real = misfit > 5 * error * spread(readings) + 1e-9 * np.abs(readings.values).max()
-        patterned = bool(real and len(misfits) > 10 and misfit > (1.2 + 3 / np.sqrt(len(misfits))) * scatter)
-        entries.append(
-            {
-                "name": readings.name,
-                "of": readings.text,
-                "count": len(misfits),
-                "misfit": misfit,
-                "patterned": patterned,
-            }
-        )
-        if readings.sigma is not None:
-            wrong, against = misfit > readings.sigma * (2 + 3 / np.sqrt(spare)), f"a stated noise of {readings.sigma:g}"
-        else:
-            # With no stated noise, only a misfit that is both large and far smoother than noise is surely the model's.
-            wrong = misfit > 0.15 * spread(readings) and (misfit > 3 * scatter or not readings.values.std())
-            against = f"a scatter between neighbours of {scatter:.2g}"
-        if real and wrong:
-            place = objective.system.problem.spell(readings.points[np.abs(misfits).argmax()])
-            message = (
-                f"The model does not fit the {readings} in {readings.name}: they are off by {misfit:.2g}, against "
-                f"{against}, and most near {place}. Check the equations, the units and sigma, or try other guesses."
-            )
-            reasons.append(Diagnosis("model-mismatch", message))
-    return entries, tuple(reasons)
-
-
-def _scatter(series: Series, misfits: Array) -> float:
-    """The noise, as the difference between neighbouring readings' misfits shows it."""
-    from scipy.spatial import KDTree
-
-    if len(misfits) < 2:
-        return 0.0
-    step = len(misfits) // 20_000 + 1
-    unit = series.readings.points[::step] / np.maximum(np.ptp(series.readings.points, axis=0), 1e-300)
-    pairs = KDTree(unit).query(unit, 2)[1]
-    return float(rms(np.diff(misfits[::step][pairs], axis=1)) / np.sqrt(2))

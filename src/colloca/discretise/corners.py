@@ -1,4 +1,4 @@
-"""The corners and holes of each region: where a solution may be singular, whichever the equations."""
+"""The corners, holes and very long ranges of a domain: where a solution may be singular."""
 
 import itertools
 from collections.abc import Iterator

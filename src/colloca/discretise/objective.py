@@ -8,12 +8,13 @@ least. The weight that is used keeps both effects at about the size of that erro
 import functools
 import itertools
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.discretise.batch import Batch, Group
+from colloca.discretise.series import Series, cells_of, spread
 from colloca.discretise.sizes import term_sizes
 from colloca.discretise.system import Block, System, formula_in
 from colloca.errors import InputError
@@ -21,7 +22,7 @@ from colloca.geometry.quadrature import panels
 from colloca.language.calculus import diff, partial
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Expr, Integrated, Larger, Positive, Summed
-from colloca.networks.trial import Field, Trial, Windows
+from colloca.networks.trial import Trial, Windows
 from colloca.problem.costs import Cost
 from colloca.problem.data import Readings
 from colloca.problem.inferred import bounds
@@ -33,30 +34,6 @@ FIRMNESS = 30.0  # the least ratio of the equations' residual to the goals' pull
 # Of a constant to its guess. The first only keeps one that nothing fixes from running off. The second holds while the
 # fit is still rough, when dropping a term altogether can look best, and no gradient would bring it back.
 _TETHERS = (1e-7, 2e-3)
-
-
-@dataclass
-class Series:
-    """Readings as rows, with the noise that is assumed for them."""
-
-    readings: Readings
-    group: Group  # weighted by the root of each row's count of readings
-    cells: Array  # the row of each reading
-    sigma: float
-    squares: float = 0.0  # the sum of the squared misfits, when it was last taken
-
-    def misfits(self, field: Field) -> Array:
-        """Of every reading."""
-        chunks = np.array_split(self.readings.points, len(self.cells) // 50_000 + 1)
-        return np.concatenate([self.group.block.values(field, chunk)[0] for chunk in chunks]) - self.readings.values
-
-    def refresh(self, field: Field) -> None:
-        """Make each row's misfit the mean of its readings', which allows for their not being at its point."""
-        misfits, group = self.misfits(field), self.group
-        means = np.bincount(self.cells, misfits) / np.bincount(self.cells)
-        if np.isfinite(means).all():
-            self.squares = float(misfits @ misfits)
-            self.group = replace(group, targets=group.block.formula.values(field, group.site) - means)
 
 
 class Objective:
@@ -117,7 +94,7 @@ class Objective:
         return Group.at(Block(kind, (kind,) * len(expressions), formula, self.system.interior), points, weights)
 
     def _series(self, readings: Readings, most: int) -> Series:
-        cells, chosen = _cells(readings.points, most)
+        cells, chosen = cells_of(readings.points, most)
         counts = np.bincount(cells)
         group = self._group("data", [readings.expression], readings.points[chosen], np.sqrt(counts))
         group = replace(group, targets=np.bincount(cells, readings.values) / counts)
@@ -187,22 +164,5 @@ class Objective:
         return self._group("prior", bends, points, np.sqrt(weights) / scale)
 
 
-def spread(readings: Readings) -> float:
-    return float(readings.values.std() or np.abs(readings.values).max() or 1.0)
-
-
 def _times(group: Group, factor: float) -> Group:
     return replace(group, weights=factor * group.weights)
-
-
-def _cells(points: Array, most: int) -> tuple[Array, Array]:
-    """Each point's cell, of up to `most` with equal counts, and the point nearest the middle of each cell."""
-    if len(points) <= most:
-        return np.arange(len(points)), np.arange(len(points))
-    unit, groups = points / np.maximum(np.ptp(points, axis=0), 1e-300), [np.arange(len(points))]
-    while 2 * len(groups) <= most:
-        ordered = (rows[np.argsort(unit[rows, np.ptp(unit[rows], axis=0).argmax()])] for rows in groups)
-        groups = [half for rows in ordered for half in np.array_split(rows, 2)]
-    cells = np.empty(len(points), int)
-    cells[np.concatenate(groups)] = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-    return cells, np.array([rows[np.abs(unit[rows] - unit[rows].mean(axis=0)).sum(axis=1).argmin()] for rows in groups])

@@ -126,6 +126,8 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
         raise InputError(f"the key '{key}' is missing. Add it.")
     if key == "data":
         raise InputError('data must be a list of tables. Write [[data]], and under it file = "readings.csv".')
+    if key == "domain" and inner[:1] == ["shape"]:
+        raise InputError('the shape in [domain] must be one text. Write shape = "plate - hole".')
     if key == "domain" and inner:
         raise InputError(f"the range of '{inner[0]}' in [domain] must be two bounds. Write {inner[0]} = [0, 1].")
     raise InputError(f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}.")

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from colloca.arrays import Array
-from colloca.assess.posterior import adequacy, posterior
+from colloca.assess.adequacy import adequacy
+from colloca.assess.posterior import posterior
 from colloca.assess.verdict import Outcome, Verdict
 from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler

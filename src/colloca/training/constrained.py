@@ -7,8 +7,9 @@ import numpy as np
 
 from colloca.arrays import Array, rms
 from colloca.discretise.batch import Batch
-from colloca.discretise.objective import FIRMNESS, Objective, spread
+from colloca.discretise.objective import FIRMNESS, Objective
 from colloca.discretise.sampling import GuidedSampler
+from colloca.discretise.series import spread
 from colloca.linalg.damped import Orthogonal
 from colloca.networks.trial import Trial, values
 
