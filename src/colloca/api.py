@@ -71,6 +71,7 @@ def solve(
         "tolerance": float(tol),
         "seconds": monitor.seconds,
         "diagnosis": [dataclasses.asdict(each) for each in verdict.diagnosis],
+        **verdict.slices,
         "inferred": {},
         **{key: found for key, found in outcome.findings.items() if key != "errors"},
         "decisions": monitor.decisions,

@@ -38,7 +38,7 @@ def diagnose(problem: Problem, parts: Sequence[Evidence], natural: Array, expire
 
 def blow_up(problem: Problem, moving: Evolution, parts: Sequence[Evidence], reached: float) -> tuple[Diagnosis, ...]:
     """The diagnosis of windows that shrank to nothing while an unknown grew without bound, if they did."""
-    sizes = np.array([np.abs(part.mean) + part.deviation for part in parts])
+    sizes = np.array([np.atleast_2d(np.abs(part.mean) + part.deviation).max(axis=0) for part in parts])
     growth = sizes[-1] / np.maximum(sizes[: max(1, len(sizes) // 3)].max(axis=0), 1e-300)
     if not growth.max() > 100 or parts[-1].candidate.box.width[moving.axis] > 1e-4 * abs(reached - moving.start):
         return ()
@@ -51,6 +51,13 @@ def blow_up(problem: Problem, moving: Evolution, parts: Sequence[Evidence], reac
 
 
 def _ill_posed(problem: Problem, evidence: Evidence, natural: Array) -> Diagnosis:
+    if evidence.leak:
+        return Diagnosis(
+            "not-unique",
+            f"The problem does not fix its solution: {problem.unknowns[evidence.leak[0]]} has no condition on the "
+            f"boundary around {problem.spell(evidence.leak[1])}, and the equations carry its values in from there. "
+            "In many dimensions nearly every point lies close to the boundary. Add a condition 'on boundary'.",
+        )
     points = problem.domain.part(evidence.witness.box).sample(2000, np.random.default_rng(0))
     mode = (
         values(evidence.witness.moved(evidence.mode), points) - values(evidence.witness, points)

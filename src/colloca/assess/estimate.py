@@ -1,11 +1,14 @@
 """The error of a candidate, from a witness: the same equations solved again in a richer space on fresh points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from colloca.arrays import Array, rms
+from colloca.assess import slices
 from colloca.assess.layers import hidden_layers
+from colloca.assess.leaks import leak
 from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
@@ -21,7 +24,10 @@ _POINTS = 4000
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What is known about one candidate. Arrays have one entry for each unknown, in its own units."""
+    """What is known about one candidate. Arrays have one entry for each unknown, in its own units.
+
+    With parameters they have a row for the whole domain, and then one for each of the values that are checked.
+    """
 
     candidate: Trial
     witness: Trial
@@ -35,6 +41,8 @@ class Evidence:
     stability: float  # the largest change in the scaled fields for a unit of residual
     mode: Array  # the change in the witness's parameters that attains it
     worst: tuple[str, Array]  # the equation or condition, and the point, of the witness's largest residual
+    remote: float = 0.0  # the relative error around a vector coordinate's centre and diagonal
+    leak: tuple[int, Array] | None = None  # an unknown, and a point of that coordinate's boundary that leaves it free
 
     @property
     def error(self) -> Array:
@@ -73,14 +81,15 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     # One wild point must not make the witness look like a great improvement.
     misfit = min(held_out.norm(candidate), fit.batch.norm(candidate))
     stability, mode, response = _stability(fit, sampler)
-    points = np.concatenate(
-        [_even(sampler, _POINTS), sampler.chosen[0][sampler.system.clear(sampler.chosen[0], crowded=True)]]
-    )
+    probes = _Probes(sampler)
+    points, apart = probes.points, probes.distance
     raw = values(witness, points)
     answer, local = (sampler.system.shown(each, points, raw) for each in (values(candidate, points), raw))
     overshoot = max(1.0, float(np.max(local[:_POINTS].std(axis=0) / witness.scale)))  # if the scale was set too small
     stability /= overshoot
     if min(stability, overshoot) > 1e4:  # it ran away along its weakest mode, as at a resonance, until damping held it
+        stability = max(stability, FREE)
+    if leaking := leak(sampler.system, witness):
         stability = max(stability, FREE)
     truth, inherited = local, 0.0
     if legacy and fit.factors:
@@ -89,32 +98,36 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         truth, remaining = values(witness, points), held_out.norm(witness)
         # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
         now, before = (
-            float(np.linalg.norm(gap / witness.scale)) for gap in (_distance(truth - local), legacy.evidence.distance)
+            float(np.linalg.norm(gap / witness.scale)) for gap in (apart(truth - local), legacy.evidence.distance)
         )
         inherited = min(now / max(before, 1e-300), 2 + stability) * legacy.evidence.doubt
 
     # While the witness removes most of the residual, what is left causes error at about the same rate. At any
     # stationary point it removes little and moves little, however wrong both are; then only the worst case is safe.
     share = min(remaining, fit.misfit) / max(misfit, 1e-300)
-    usual = 2 * _distance(answer - local) / max(misfit, 1e-300)
+    usual = 2 * apart(answer - local) / max(misfit, 1e-300)
     worst_case = response + witness.scale
     caution = np.clip((share - 0.25) / 0.5, 0, 1)
     rate = np.maximum(usual, usual ** (1 - caution) * worst_case**caution)
     # Fitting on a finite sample also leaks a little of the residual into the weakest mode.
-    rate += response / np.sqrt(sum(group.weights.size for group in fit.batch.groups))
+    rate = rate + response / np.sqrt(sum(group.weights.size for group in fit.batch.groups))
     evidence = Evidence(
         candidate,
         witness,
-        distance=_distance(answer - truth),
+        distance=apart(answer - truth),
         doubt=np.hypot(rate * remaining, inherited) + fit.unsettled,
-        added=SAFETY * _distance(answer - local) + rate * min(remaining, fit.misfit) + fit.unsettled,
-        mean=truth[:_POINTS].mean(axis=0),
-        deviation=truth[:_POINTS].std(axis=0),
+        added=SAFETY * apart(answer - local) + rate * min(remaining, fit.misfit) + fit.unsettled,
+        mean=probes.by_slice(truth, np.mean),
+        deviation=probes.deviation(truth),
         misfit=misfit,
         remaining=remaining,
         stability=stability,
         mode=mode,
         worst=_worst(held_out, witness),
+        remote=slices.remote_error(candidate, witness, sampler, worst_case)
+        if sampler.system.problem.domain.bulk
+        else 0,
+        leak=leaking,
     )
     return evidence, fit.trial
 
@@ -124,9 +137,32 @@ def _even(sampler: GuidedSampler, count: int) -> Array:
     return np.resize(points[sampler.system.clear(points)], (count, points.shape[1]))
 
 
-def _distance(gap: Array) -> Array:
-    """The RMS over the even points. A layer that only the guided points after them hit fills one point's share."""
-    return np.hypot(rms(gap[:_POINTS], axis=0), np.abs(gap).max(axis=0) / np.sqrt(_POINTS))
+class _Probes:
+    """The points at which fields are compared: even ones, then guided ones, then a slice for each parameter value."""
+
+    def __init__(self, sampler: GuidedSampler) -> None:
+        system, guided = sampler.system, sampler.chosen[0]
+        self.problem = system.problem
+        parts = [_even(sampler, _POINTS), guided[system.clear(guided, crowded=True)]]
+        self.end = sum(map(len, parts))
+        if self.problem.scope.parameters:
+            parts.append(slices.sliced(system, _even(sampler, slices.POINTS)))
+        self.points = np.concatenate(parts)
+
+    def by_slice(self, field: Array, measure: Callable[..., Array]) -> Array:
+        whole, rest = measure(field[:_POINTS], axis=0), field[self.end :].reshape(-1, slices.POINTS, field.shape[1])
+        return np.vstack([whole, measure(rest, axis=1)]) if len(rest) else whole
+
+    def deviation(self, field: Array) -> Array:
+        own = self.by_slice(field, np.std)
+        return np.maximum(own, slices.least_share(self.problem) * own[1:].max(axis=0)) if own.ndim > 1 else own
+
+    def distance(self, gap: Array) -> Array:
+        """The RMS. A layer that only the guided points hit fills one even point's share."""
+        found = self.by_slice(gap, rms)
+        whole = found[0] if found.ndim > 1 else found
+        whole[:] = np.hypot(whole, np.abs(gap[: self.end]).max(axis=0) / np.sqrt(_POINTS))
+        return found
 
 
 def _worst(batch: Batch, field: Field) -> tuple[str, Array]:

@@ -17,15 +17,21 @@ def hidden_layers(trial: Trial, system: System, rng: Rng) -> Array:
     """Points on the thinnest fronts in the jets that the equations use. There are none where all balances hold."""
     box, found = trial.box, [np.empty((0, len(trial.box.low)))]
     plan, domain = system.blocks[0].formula.plan, system.problem.domain
-    for axis in range(len(box.low)):
+    rows = {orders: row for row, orders in enumerate(plan)}
+    for axis in sorted({*system.problem.scope.leading(range(len(box.low))), *system.problem.singled[:4]}):
         step = np.eye(len(box.low), dtype=int)[axis]
-        pairs = [(row, plan.index(up)) for row, orders in enumerate(plan) if (up := tuple(orders + step)) in plan]
+        ups = [(*orders[:axis], orders[axis] + 1, *orders[axis + 1 :]) for orders in plan]
+        pairs = [(row, rows[up]) for row, up in enumerate(ups) if up in rows]
         if not pairs:
             continue
         length = _LENGTH * box.width[axis]
         starts = box.between(axis, box.low[axis], box.high[axis] - length).sample(_SEGMENTS, rng)
+        if domain.bulk and domain.bulk.round:
+            starts[:, domain.bulk.span] = domain.bulk.sample(_SEGMENTS, rng, False)
         starts[:40:2, axis], starts[1:40:2, axis] = box.low[axis], box.high[axis] - length  # layers cling to walls
-        if domain.shape or system.division:  # the balance holds only within one region
+        if (
+            domain.shape or system.division or (domain.bulk and domain.bulk.round)
+        ):  # the balance holds only within one region
             along = (starts + length * np.linspace(1e-6, 1 - 1e-6, 9)[:, None, None] * step).reshape(-1, len(step))
             regions = np.where(domain.contains(along), system.regions(along), np.nan).reshape(9, -1)
             if not len(starts := starts[(regions == regions[0]).all(axis=0)]):

@@ -1,6 +1,7 @@
 """From the evidence on each part of the domain to one status, one estimate and the reasons."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,6 +11,8 @@ import numpy as np
 from colloca.arrays import Array
 from colloca.assess.diagnosis import Diagnosis, diagnose
 from colloca.assess.estimate import Evidence, yardstick
+from colloca.assess.slices import parameter_values
+from colloca.geometry.box import Box
 from colloca.networks.trial import Windows
 from colloca.problem.problem import Problem
 
@@ -21,6 +24,7 @@ class Verdict:
     status: Literal["converged", "inaccurate", "failed"]
     error_estimate: float | None
     diagnosis: tuple[Diagnosis, ...] = ()
+    slices: dict[str, Any] = dataclasses.field(default_factory=dict)  # on the worst of them, for the report
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,14 @@ class Outcome:
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:
     """The mean, the deviation and the error of each unknown over all the parts."""
-    volumes = [float(np.prod(part.candidate.box.width)) for part in parts]
-    return pool(volumes, [(part.mean, part.deviation, part.error) for part in parts])
+    return pool([part.candidate.box for part in parts], [(part.mean, part.deviation, part.error) for part in parts])
 
 
-def pool(volumes: Sequence[float], moments: Sequence[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
-    means, deviations, errors = np.moveaxis(np.array(moments), 1, 0)
-    shares = np.divide(volumes, np.sum(volumes))
-    mean = shares @ means
-    return mean, np.sqrt(shares @ (deviations**2 + (means - mean) ** 2)), np.sqrt(shares @ errors**2)
+def pool(boxes: Sequence[Box], moments: Sequence[tuple[Array, Array, Array]]) -> tuple[Array, Array, Array]:
+    means, deviations, errors = (np.array(np.broadcast_arrays(*column)) for column in zip(*moments))
+    average = functools.partial(np.average, axis=0, weights=[np.prod(box.width / boxes[0].width) for box in boxes])
+    mean = average(means)
+    return mean, np.sqrt(average(deviations**2 + (means - mean) ** 2)), np.sqrt(average(errors**2))
 
 
 def relative_error(parts: Sequence[Evidence], natural: Array) -> float:
@@ -53,7 +56,19 @@ def relative_error(parts: Sequence[Evidence], natural: Array) -> float:
 
 def judge(problem: Problem, parts: Sequence[Evidence], natural: Array, tol: float, expired: bool) -> Verdict:
     error = relative_error(parts, natural)
-    if error <= min(tol, _USABLE):
-        return Verdict("converged", error)
-    reasons = diagnose(problem, parts, natural, expired)
-    return Verdict("inaccurate", error, reasons) if error <= _USABLE else Verdict("failed", None, reasons)
+    reasons = () if error <= min(tol, _USABLE) else diagnose(problem, parts, natural, expired)
+    if error > _USABLE:
+        return Verdict("failed", None, reasons)
+    return Verdict("inaccurate" if reasons else "converged", error, reasons, _slices(problem, parts, natural))
+
+
+def _slices(problem: Problem, parts: Sequence[Evidence], natural: Array) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if problem.scope.parameters:
+        mean, deviation, error = pooled(parts)
+        worst = (error / yardstick(mean, deviation, error, natural))[1:].max(axis=1).argmax()
+        found["worst_parameters"] = dict(zip(problem.statement.parameters, parameter_values(problem)[worst].tolist()))
+    if problem.scope.vector:
+        remote = float(np.max([part.remote for part in parts]))
+        found["remote_error_estimate"] = remote if remote <= _USABLE else None
+    return found

@@ -31,7 +31,8 @@ Seed = Annotated[int, typer.Option(help="Fixes the random choices.")]
 Tolerance = Annotated[float, typer.Option(help="The relative error to reach.")]
 _METHODS = "auto (the default), plain, causal, self-adaptive, r3, xpinn, fbpinn, msffn, curriculum or marching."
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a definition. May be repeated.")
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a definition or fix a parameter. May be repeated."),
 ]
 
 
@@ -228,7 +229,7 @@ def check(
             recipe_for(problem, {})
         notes = [f"Perhaps missing: {gap}." for gap in gaps(problem)]
         print(problem.title, *describe(problem), *(notes or ["No fault found."]), sep="\n", flush=True)
-        if output or len(problem.scope.space_axes) > 1:
+        if output or (len(problem.scope.space_axes) > 1 and not problem.scope.vector):
             from colloca.results.places import places
 
             target = output or Path(f"{Path(file).stem}.places.png")

@@ -1,6 +1,5 @@
 """Weighted residuals at chosen points, and their Jacobian."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,10 +85,11 @@ class Batch:
         return residual, jacobian
 
     def for_blocks(self, blocks: tuple[Block, ...]) -> "Batch":
-        """The same points and weights, for blocks that differ only in their data. They repeat as the groups do."""
-        return Batch(
-            tuple(
-                group if block is group.block else Group.at(block, group.site.points, group.weights)
-                for group, block in zip(self.groups, itertools.cycle(blocks))
-            )
-        )
+        """The same points and weights, for blocks that differ from the groups' own only in their data."""
+        other = {group.block: block for group, block in zip(self.groups, blocks, strict=True)}
+
+        def moved(group: Group) -> Group:
+            block = other[group.block]
+            return group if block is group.block else Group.at(block, group.site.points, group.weights)
+
+        return Batch(tuple(map(moved, self.groups)), tuple(map(moved, self.goals)))

@@ -7,7 +7,7 @@ the network gives the rest without ever seeing the equation.
 import functools
 from collections.abc import Hashable, Sequence
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -17,7 +17,7 @@ from colloca.geometry.box import Box
 from colloca.geometry.quadrature import panels
 from colloca.language.calculus import partial
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Expr, Held, Integrated, Jet, Normal, Positive, Shifted, Summed, find, walk
+from colloca.language.nodes import EachJet, Expr, Held, Integrated, Jet, Normal, Positive, Shifted, Summed, find, walk
 from colloca.networks.taylor import Plan, plan_for
 from colloca.networks.trial import Field
 from colloca.problem.patches import Patch, leaves
@@ -53,8 +53,14 @@ class Formula:
         expressions, self.rng = self.expressions, np.random.default_rng(0)
         nodes = list(walk(*expressions, stop=Held))
         self.jets: list[Jet] = [node for node in nodes if isinstance(node, Jet)]
-        self.plan = plan_for([jet.orders for jet in self.jets], len(box.low))
-        self.slots = [(self.plan.index(jet.orders), jet.unknown) for jet in self.jets]
+        wanted = [jet.every() if isinstance(jet, EachJet) else [jet.orders] for jet in self.jets]
+        self.plan = plan_for([orders for each in wanted for orders in each], len(box.low))
+        rows = {orders: row for row, orders in enumerate(self.plan)}
+        # Each jet's row in the plan, or a row for each component, and its unknown.
+        self.slots: list[tuple[Array, int]] = [
+            (np.array([rows[orders] for orders in each]) if isinstance(jet, EachJet) else rows[each[0]], jet.unknown)
+            for jet, each in zip(self.jets, wanted)
+        ]
         self.held = {node: Formula(node.args[:1], box, unknowns) for node in nodes if isinstance(node, Held)}
         self.partials = [[partial(expression, leaf) for expression in expressions] for leaf in (*self.jets, *self.held)]
         slopes = [slope for row in self.partials for slope in row]
@@ -114,10 +120,14 @@ class Formula:
     def linearise(self, field: Field, site: Site) -> tuple[Array, list[Probe]]:
         (known, jets), count = self._known(field, site, np), len(site.points)
         # A root or a logarithm can have an infinite slope at a point where its value is fine.
-        slopes = [np.nan_to_num(_stacked(row, known, count, np), posinf=0, neginf=0) for row in self.partials]
+        shapes = [*((*np.shape(row), count) for row, _ in self.slots), *[count] * len(self.held)]
+        slopes = [
+            np.nan_to_num(_stacked(row, known, shape, np), posinf=0, neginf=0)
+            for row, shape in zip(self.partials, shapes)
+        ]
         cotangents = np.zeros((len(self.expressions), len(self.plan), count, self.unknowns))
         for (row, unknown), slope in zip(self.slots, slopes):
-            cotangents[:, row, :, unknown] = slope
+            cotangents[..., unknown][:, row] += slope
         probes = [Probe(site.points, self.plan, jets, cotangents)] if self.jets else []
         for inner, (held, weights, groups), slope in zip(self.held.values(), site.held, slopes[len(self.jets) :]):
             from scipy import sparse
@@ -133,8 +143,8 @@ def _integrated_axes(node: Expr) -> list[int]:
     return [*node.axes, *_integrated_axes(node.args[0])] if isinstance(node, Integrated | Summed) else []
 
 
-def _stacked(expressions: Sequence[Expr], known: dict[Expr, Array], count: int, xp: ModuleType) -> Array:
-    zero = xp.zeros(count)
+def _stacked(expressions: Sequence[Expr], known: dict[Expr, Array], shape: Any, xp: ModuleType) -> Array:
+    zero = xp.zeros(shape)
     return xp.stack([evaluate(expression, known, xp) + zero for expression in expressions])
 
 

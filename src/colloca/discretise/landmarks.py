@@ -10,7 +10,20 @@ import sympy as sp
 from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Formula
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Coordinate, Exp, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
+from colloca.language.nodes import (
+    Coordinate,
+    EachCoordinate,
+    Exp,
+    Expr,
+    Held,
+    Jet,
+    Larger,
+    Magnitude,
+    Positive,
+    Supplied,
+    find,
+    walk,
+)
 from colloca.problem.patches import Patch
 
 _WALKERS, _ROUNDS, _SCAN = 48, 14, 20_000
@@ -26,7 +39,8 @@ def landmarks(formula: Formula, patch: Patch, rng: Rng) -> Array:
     arguments |= {node.base for node in nodes if node.is_Pow and not (node.exp.is_Integer and node.exp > 0)}
     arguments |= {1 / node.base for node in nodes if node.is_Pow and node.exp.is_Number and node.exp > 8}
     for argument in sorted(arguments, key=sp.default_sort_key):
-        if find(Coordinate, argument) and not hasattr(argument, "shape"):
+        # What is narrow in a sum over many components has no volume to speak of.
+        if find(Coordinate, argument) and not hasattr(argument, "shape") and not find(EachCoordinate, argument):
             found.append(_descend(argument, patch, rng))
     # What the caller supplies cannot be looked into, so it is scanned for outliers instead.
     for node in nodes:

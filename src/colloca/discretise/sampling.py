@@ -1,6 +1,7 @@
 """Fresh points, half of them where the residual is large, each weighted by the size of its equation's terms."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -11,12 +12,18 @@ from colloca.discretise.objective import Objective
 from colloca.discretise.sizes import quantile, term_sizes
 from colloca.discretise.system import Block, System
 from colloca.networks.trial import Trial
+from colloca.problem.patches import Wide
 
 _EDGES = 0.4  # high-order fits swing at the faces unless points crowd there
 
 _HEAVIEST = 6.0  # a point's weighted terms, against the usual ones
 _FOCUSED = 2.0  # a local network is fitted on more points for its size, as they span many scales
+_REMOTE = 0.3  # points, for each of the others
 _CROWD = 0.1  # the weight that crowded points keep where they have a network of their own
+
+
+def has_remote(block: Block) -> bool:
+    return isinstance(block.patch, Wide) and bool(block.patch.box.width[block.patch.bulk.span].any())
 
 
 class GuidedSampler:
@@ -26,6 +33,7 @@ class GuidedSampler:
         self.system, self.rng, self.objective = system, rng, objective
         self.marks = [landmarks(block.formula, block.patch, rng) for block in system.blocks]
         self.chosen = [marks[:0] for marks in self.marks]
+        self.allowance = 1e-4  # the most misfit that remote points may add
 
     def consider(self, points: Array) -> None:
         """Keep these interior points among the candidates from now on."""
@@ -33,8 +41,11 @@ class GuidedSampler:
 
     def draw(self, trial: Trial, rows: int) -> Batch:
         counts = self.system.counts(rows)
-        batch = Batch(tuple(self._group(place, trial, count) for place, count in enumerate(counts)))
-        return self.objective.weighed(batch, trial) if self.objective else batch
+        groups, misfits = zip(*(self._group(place, trial, count) for place, count in enumerate(counts)))
+        if self.objective:
+            return self.objective.weighed(Batch(groups), trial)
+        wide = [group for group in groups if has_remote(group.block)]
+        return Batch(groups, tuple(self._remote_group(trial, group, math.hypot(*misfits)) for group in wide))
 
     def _even(self, block: Block, count: int) -> Array:
         """Each region has a network, so it gets its share however small it is."""
@@ -67,7 +78,8 @@ class GuidedSampler:
             return [focus.points(patch, int(_FOCUSED * count / (len(foci) + 2.5)) + 1, self.rng) for focus in foci]
         return [focus.points(patch, int(0.8 * count / patch.extent / len(foci) ** 0.4), self.rng) for focus in foci]
 
-    def _group(self, place: int, trial: Trial, count: int) -> Group:
+    def _group(self, place: int, trial: Trial, count: int) -> tuple[Group, float]:
+        """A block's points and weights, and its misfit on them."""
         block, rng = self.system.blocks[place], self.rng
         patch, fixed = block.patch, count if place else count // 2
         even = self._even(block, fixed if place else int(fixed * max(2.5 / (len(self.system.foci) + 2.5), 0.5)))
@@ -99,7 +111,27 @@ class GuidedSampler:
         most = np.sqrt(4 * len(kept) * patch.box.shares(points[kept], patch.dimension)).clip(1e-6, 1)
         most = np.maximum(most, _CROWD * bool(self.system.foci or self.system.division))
         weights = np.minimum(weights[:, kept], most) / typical[:, kept]
-        return Group.at(block, points[kept], weights / np.sqrt(len(kept)))
+        weights /= np.sqrt(len(kept))
+        return Group.at(block, points[kept], weights), float(np.linalg.norm(weights * residuals[:, kept]))
+
+    def _remote_group(self, trial: Trial, group: Group, misfit: float) -> Group:
+        """Remote points have no volume, so they count for no more than the others do, nor than the allowance."""
+        points, residuals, weights = self.remote(group.block, trial, int(_REMOTE * len(group.site.points)))
+        sizes = np.maximum(np.linalg.norm(weights * residuals, axis=0), 1e-300)
+        weights *= np.minimum(1, min(misfit, self.allowance) / sizes) / np.sqrt(len(group.site.points))
+        return Group.at(group.block, points, weights)
+
+    def remote(self, block: Block, trial: Trial, count: int) -> tuple[Array, Array, Array]:
+        """Points around a vector coordinate's centre and diagonal, their residuals, and 1 over their terms' sizes."""
+        assert isinstance(block.patch, Wide)
+        axes = block.patch.bulk.axes
+        free = [axis - axes.start for axis in {*axes[:2], *self.system.problem.singled[:6]}]
+        points = block.patch.remote(count + 4, self.rng, sorted(free))
+        if not len(points):
+            return points, np.empty((len(block.names), 0)), np.empty((len(block.names), 0))
+        residuals, sizes = term_sizes(block, trial, points)
+        usable = np.isfinite(residuals + sizes).all(axis=0)
+        return points[usable], residuals[:, usable], 1 / sizes[:, usable]
 
     def _typical(self, block: Block, points: Array, sizes: Array, even: int) -> Array:
         """The usual size of the terms at each point: the median over the first `even` points of its region."""

@@ -11,7 +11,7 @@ from colloca.discretise.formula import Site
 from colloca.discretise.landmarks import landmarks
 from colloca.discretise.system import Block, System
 from colloca.language.nodes import Exp, Jet, find
-from colloca.networks.taylor import Plan
+from colloca.networks.taylor import Plan, stretch
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Rough:
         noise = np.random.default_rng(zlib.crc32(points[:1].tobytes())).uniform(
             0.5, 1.5, (len(plan), len(points), len(self.scale))
         )
-        jets = noise * np.prod(self.half_width ** -np.array(plan, float), axis=1)[:, None, None] * self.scale
+        jets = noise * stretch(plan, 1 / self.half_width) * self.scale
         jets[0] += self.offset
         return jets
 

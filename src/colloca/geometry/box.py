@@ -9,6 +9,7 @@ from colloca.arrays import Array, Rng
 # How far outside, as a share of the width, a point may be and still count as inside: bounds get rounded in files.
 SLACK = 1e-6
 _NEIGHBOURS = 8
+_FEW = 8  # dimensions, beyond which lattices are no more even than chance, and all neighbours are about as far
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Box:
         """Roughly, the share that each point stands for of the curve, surface or volume on which they all lie."""
         from scipy.spatial import KDTree
 
-        if len(points) <= _NEIGHBOURS or not dimension:
+        if len(points) <= _NEIGHBOURS or not 0 < dimension <= _FEW:
             return np.full(len(points), 1 / max(len(points), 1))
         unit = points[:, self.width > 0] / self.width[self.width > 0]
         volumes = KDTree(unit, balanced_tree=False).query(unit, [_NEIGHBOURS])[0][:, 0] ** dimension
@@ -82,6 +83,8 @@ class Box:
 
 def _spread(count: int, dimension: int, rng: Rng) -> Array:
     """A randomly shifted Kronecker sequence on the generalised golden ratio: no gaps, no clumps, any count."""
+    if dimension > _FEW:
+        return rng.random((count, dimension))
     ratio = 2.0
     for _ in range(30):
         ratio = (1 + ratio) ** (1 / (dimension + 1))

@@ -7,26 +7,55 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Positive, Where, find
+from colloca.language.nodes import (
+    Coordinate,
+    Delta,
+    Derived,
+    Each,
+    EachCoordinate,
+    EachJet,
+    Expr,
+    Held,
+    Jet,
+    Positive,
+    Total,
+    Unit,
+    Where,
+    find,
+)
+from colloca.language.vectors import Spread, shared_parts, summed_over
 
 MAX_ORDER = 8
 
-# A scalar expression, or a tuple of values: a vector, or the rows of a tensor.
+# A scalar expression, a Spread, or a tuple of values: a vector, or the rows of a tensor.
 Value: TypeAlias = Any
 
 
-def _derive(expression: Expr, of_leaf: Callable[[Expr], Expr]) -> Expr:
+def _derive(expression: Expr, of_leaf: Callable[[Expr], Expr], each: bool = False) -> Expr:
+    """With `each`, the result is a vector: the derivative by each component of something."""
+
     @functools.cache
     def derive(node: Expr) -> Expr:
         if isinstance(node, Positive):
             return sp.S.Zero
         if not node.args or isinstance(node, Held | Derived | Delta):
             return sp.sympify(of_leaf(node), strict=True)
+        if isinstance(node, Total):
+            return by_component(*node.args) if each else summed_over(derive(node.args[0]), node.args[1])
         if isinstance(node, Where):
             then, otherwise = map(derive, node.args[1:])
             return then if then == otherwise else Where(node.args[0], then, otherwise)
         inner = [(place, derive(argument)) for place, argument in enumerate(node.args)]
         return sp.Add(*(_outer(node, place) * change for place, change in inner if change != 0))
+
+    def by_component(term: Expr, count: int) -> Expr:
+        """One component changes its own term, and every term through the parts that they share."""
+        parts = {sp.Dummy(): part for part in shared_parts(term)}
+        bare = term.xreplace({part: name for name, part in parts.items()})
+        shared = [
+            summed_over(partial(bare, name).xreplace(parts), count) * derive(part) for name, part in parts.items()
+        ]
+        return sp.Add(derive(bare).xreplace(parts), *shared)
 
     return derive(expression)
 
@@ -43,13 +72,13 @@ def _outer(node: Expr, place: int) -> Expr:
 
 def partial(expression: Expr, leaf: Expr) -> Expr:
     """The derivative by one jet or held value, with all the others fixed."""
-    return _derive(expression, lambda node: int(node == leaf))
+    return _derive(expression, lambda node: int(node == leaf), isinstance(leaf, Each))
 
 
 def jumps(expression: Expr, axis: int) -> bool:
     """Whether the expression can jump as the point moves along `axis`."""
     moving = find((Jet, Coordinate), *find(Positive, expression))
-    return any(isinstance(leaf, Jet) or leaf.axis == axis for leaf in moving)
+    return any(isinstance(leaf, Jet) or axis in leaf.axes for leaf in moving)
 
 
 def regular(expression: Expr) -> Expr:
@@ -76,9 +105,9 @@ def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
 
     def of_leaf(node: Expr) -> Expr:
         if isinstance(node, Jet):
-            if sum(node.orders) == MAX_ORDER:
-                raise InputError(f"derivatives go up to order {MAX_ORDER}. Name a lower one as a further unknown.")
-            return Jet.of(node.unknown, tuple(order + (place == axis) for place, order in enumerate(node.orders)))
+            return _below_limit(node).raised(axis)
+        if isinstance(node, EachCoordinate):
+            return Unit.over(node.axes, axis) if axis in node.axes else 0
         if isinstance(node, Held):
             inner = 0 if axis in node.axes else diff(node.args[0], axis)
             return 0 if inner == 0 else type(node)(inner, *node.args[1:])
@@ -87,8 +116,54 @@ def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
     return _derive(expression, of_leaf)
 
 
+def diff_each(expression: Expr, axes: range) -> Expr:
+    """The derivative along each component of a vector coordinate. Of a vector, that of each component along its own."""
+    if find(EachJet, *find(Total, expression)):
+        raise InputError(
+            "this needs every mixed derivative of an unknown over a vector coordinate, which are too many. Name the "
+            "inner sum as a further unknown, as in v = laplace(u)."
+        )
+    switching = find((Jet, Coordinate), *find(Positive, expression))
+    if find((Held, Derived, Delta), expression) or any(isinstance(n, Jet) or n.axis in axes for n in switching):
+        raise InputError(
+            "a jump, a value(...) or an integral has no derivative along a vector coordinate. Smooth the jump, or "
+            "name the quantity as a further unknown."
+        )
+
+    def of_leaf(node: Expr) -> Expr:
+        if isinstance(node, EachJet):
+            return EachJet.over(axes, _below_limit(node).base, node.order + 1)
+        if isinstance(node, Jet):
+            return EachJet.over(axes, _below_limit(node), 1)
+        if isinstance(node, EachCoordinate):
+            return 1
+        return Unit.over(axes, node.axis) if isinstance(node, Coordinate) and node.axis in axes else 0
+
+    return _derive(expression, of_leaf, each=True)
+
+
+def along_each(value: Value, axes: range) -> Spread:
+    if isinstance(value, tuple) and not isinstance(value, Spread):
+        if len(value) != len(axes) or any(isinstance(part, tuple) for part in value):
+            raise InputError(f"a scalar is needed here, or a vector with {len(axes)} components.")
+        return Spread.of(sp.Add(*(Unit.over(axes, axis) * diff(part, axis) for axis, part in zip(axes, value))), axes)
+    return Spread.of(diff_each(value[0] if isinstance(value, Spread) else value, axes), axes)
+
+
+def _below_limit(jet: Expr) -> Expr:
+    if sum(jet.orders) == MAX_ORDER:
+        raise InputError(f"derivatives go up to order {MAX_ORDER}. Name a lower one as a further unknown.")
+    return jet
+
+
 def componentwise(function: Callable[..., Expr], *values: Value) -> Value:
     """Apply a scalar function to every component, repeating scalars."""
+    if spreads := [value for value in values if isinstance(value, Spread)]:
+        if len(spreads) == sum(isinstance(value, tuple) for value in values):
+            return Spread.of(
+                function(*(each[0] if isinstance(each, Spread) else each for each in values)), spreads[0][1]
+            )
+        values = tuple(value.expanded() if isinstance(value, Spread) else value for value in values)
     lengths = {len(value) for value in values if isinstance(value, tuple)}
     if not lengths:
         return function(*values)
@@ -98,8 +173,17 @@ def componentwise(function: Callable[..., Expr], *values: Value) -> Value:
     return tuple(componentwise(function, *row) for row in zip(*columns))
 
 
-def components(value: Value) -> list[Expr]:
-    return [leaf for part in value for leaf in components(part)] if isinstance(value, tuple) else [value]
+def components(value: Value, expand: bool = True) -> list[Expr]:
+    """Unless `expand`, a Spread counts as its one expression."""
+    if isinstance(value, Spread):
+        return list(value.expanded()) if expand else [value[0]]
+    return [leaf for part in value for leaf in components(part, expand)] if isinstance(value, tuple) else [value]
+
+
+def summed(vector: Value) -> Value:
+    if isinstance(vector, Spread):
+        return summed_over(vector[0], len(vector[1]))
+    return componentwise(sp.Add, *vector)
 
 
 def dot(left: Value, right: Value) -> Value:
@@ -108,4 +192,4 @@ def dot(left: Value, right: Value) -> Value:
         raise InputError("dot needs two vectors, such as dot([a, b], grad(u)). Multiply scalars with '*'.")
     if isinstance(left[0], tuple):
         return tuple(dot(row, right) for row in left)
-    return componentwise(sp.Add, *componentwise(sp.Mul, left, right))
+    return summed(componentwise(sp.Mul, left, right))

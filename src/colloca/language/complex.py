@@ -5,7 +5,8 @@ import functools
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Derived, Exp, Expr, Held, Where
+from colloca.language.nodes import Derived, Exp, Expr, Held, Total, Where
+from colloca.language.vectors import summed_over
 
 Pair = tuple[Expr, Expr]
 
@@ -24,6 +25,9 @@ def split(expression: Expr) -> Pair:
             return sp.Add(*real), sp.Add(*imaginary)
         if node.is_Mul:
             return functools.reduce(_times, map(parts, node.args))
+        if isinstance(node, Total):
+            real, imaginary = (summed_over(part, node.args[1]) for part in parts(node.args[0]))
+            return real, imaginary
         if isinstance(node, Held | Derived):
             real, imaginary = (type(node)(part, *node.args[1:]) for part in parts(node.args[0]))
             return real, imaginary

@@ -38,7 +38,7 @@ def read_condition(reader: Reader, text: str) -> Placed | Periodic:
                 raise InputError(f"'{name}' is not an unknown. {suggest(name, known)}")
         return Periodic(
             tuple(index for index, owner in enumerate(reader.scope.owners) if owner in names),
-            tuple(map(reader.axis, parts[1].children)),
+            tuple(axis for name in parts[1].children for axis in reader.axes(name)),
         )
     equation, place, narrowing = parts
     written = reader.residuals(equation, text)

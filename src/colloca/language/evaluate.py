@@ -9,19 +9,30 @@ import sympy as sp
 
 from colloca.arrays import Array, product, total
 from colloca.errors import InputError
-from colloca.language.nodes import Expr, Held, Supplied
+from colloca.language.nodes import Coordinate, Expr, Held, Normal, Supplied, Total, Unit
 
 _RENAMED = {"Magnitude": "abs", "Larger": "maximum", "Where": "where"}
 
 
 def evaluate(node: Expr, known: dict[Expr, Array], xp: ModuleType = np) -> Array:
-    """The value of `node`. `known` gives the leaves, and gains every inner node so that none is computed twice."""
+    """The value of `node`. `known` gives the leaves, and gains every inner node so that none is computed twice.
+
+    Under the keys Coordinate and Normal it may hold all of those, a row each. A value that differs by component has
+    the components as its first axis.
+    """
     if node not in known:
-        known[node] = _apply(node, [evaluate(argument, known, xp) for argument in node.args], xp)
+        if isinstance(node, Coordinate | Normal):
+            known[node] = known[Normal if isinstance(node, Normal) else Coordinate][node.place]
+        else:
+            known[node] = _apply(node, [evaluate(argument, known, xp) for argument in node.args], xp)
     return known[node]
 
 
 def _apply(node: Expr, arguments: list[Array], xp: ModuleType) -> Array:
+    if isinstance(node, Unit):
+        return 1.0 * (np.array(node.axes) == node.axis)[:, None]
+    if isinstance(node, Total):
+        return arguments[0].sum(axis=0)
     if not arguments:
         return np.float64(node if node.is_extended_real else math.nan)
     if node.is_Add:

@@ -1,9 +1,10 @@
 """Parse trees to SymPy expressions."""
 
 import functools
+import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +18,7 @@ from colloca.language.complex import conjugate, real_parts, split
 from colloca.language.evaluate import constant, number
 from colloca.language.grammar import parse, point_at
 from colloca.language.nodes import (
+    Coordinate,
     Delta,
     Exp,
     Expr,
@@ -31,6 +33,7 @@ from colloca.language.nodes import (
     sign,
 )
 from colloca.language.scope import Scope
+from colloca.language.vectors import Spread
 
 MAX_NODES = 200_000
 
@@ -49,7 +52,7 @@ _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
 }
 _VECTOR = ("grad", "div", "laplace", "dn")
 _FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value", "integral", "inside")
-_NOT_YET = dict.fromkeys(("sum", "mean"), "vector coordinates")
+_FUNCTIONS += ("sum", "mean")
 _TESTS = ("comparison", "either", "both", "negation")
 
 
@@ -112,25 +115,42 @@ class Reader:
         """A comparison, as an expression that is 1 where it holds and 0 elsewhere."""
         return self._node(tree, text, is_test=True)
 
-    def axis(self, name: Any) -> int:
+    def axes(self, name: Any) -> range:
+        """That of a coordinate, or those of a vector one."""
+        scope, vector = self.scope, self.scope.vector
+        known = [scope.coordinates[axis] for axis in scope.leading(range(len(scope.coordinates)))]
         if isinstance(name, Tree):
+            if vector and name.data == "index" and isinstance(picked := self.value(name, ""), Coordinate):
+                return range(picked.axis, picked.axis + 1)
             if name.data != "name":
-                raise InputError(f"a coordinate is needed here. Choose from: {', '.join(self.scope.coordinates)}.")
+                raise InputError(f"a coordinate is needed here. Choose from: {', '.join(known)}.")
             name = name.children[0]
-        if name not in self.scope.coordinates:
-            raise InputError(f"'{name}' is not a coordinate. {suggest(name, self.scope.coordinates)}")
-        return self.scope.coordinates.index(name)
+        if vector and name == vector.name:
+            return vector.axes
+        if name not in scope.coordinates:
+            raise InputError(f"'{name}' is not a coordinate. {suggest(name, known)}")
+        return range(axis := scope.coordinates.index(name), axis + 1)
+
+    def _scalar_axes(self, axes: Iterable[int], value: Value) -> None:
+        vector = self.scope.vector
+        if vector and (isinstance(value, Spread) or set(axes) & set(vector.axes)):
+            raise InputError(
+                f"value and integral take a scalar, and cannot act on the vector coordinate {vector.name}. "
+                f"For a condition at a point write 'at {vector.name} = 0'."
+            )
 
     def bindings(self, trees: list[Any], text: str) -> dict[int, float]:
         """`x = 0, y = pi/2` as values by axis."""
-        fixed = {}
+        fixed: dict[int, float] = {}
         for tree in trees:
             if tree.data != "binding":
                 raise InputError("a coordinate and its value are needed here, as in value(u, x = 1).")
             name, value = tree.children
-            if self.axis(name) in fixed:
+            if fixed.keys() & (axes := self.axes(name)):
                 raise InputError(f"'{name}' is given two values. Write a condition for each.")
-            fixed[self.axis(name)] = constant(self.value(value, text))
+            given = self.value(value, text)
+            listed = len(axes) > 1 and type(given) is tuple and len(given) == len(axes)
+            fixed.update(zip(axes, map(constant, given if listed else [given] * len(axes))))
         return fixed
 
     def _node(self, tree: Tree, text: str, is_test: bool) -> Value:
@@ -142,7 +162,7 @@ class Reader:
             if not is_test and tree.data in _TESTS:
                 raise InputError("a comparison is not a number. Write where(test, 1, 0).")
             result = componentwise(_folded, getattr(self, f"_{tree.data}")(text, *tree.children))
-            if sum(map(self._size, components(result))) > MAX_NODES:
+            if sum(map(self._size, components(result, expand=False))) > MAX_NODES:
                 raise InputError(f"written out, this has more than {MAX_NODES} terms. Simplify the definitions.")
             return result
 
@@ -176,7 +196,7 @@ class Reader:
             )
         if unknown in self.scope.definitions:
             raise InputError(f"'{name}' is not defined. To differentiate a definition write diff({unknown}, x).")
-        raise _undefined(name, f"is not defined. Add it to [define]. {suggest(name, [*self.scope.names(), 'pi'])}")
+        raise InputError(f"'{name}' is not defined. Add it to [define]. {suggest(name, [*self.scope.names(), 'pi'])}")
 
     def _own(self, unknown: str) -> str:
         axes = self.scope.axes(self.scope.owners.index(unknown))
@@ -190,7 +210,7 @@ class Reader:
         result = self.value(first, text)
         for symbol, tree in zip(rest[::2], rest[1::2]):
             factor = self.value(tree, text)
-            if isinstance(result, tuple) and isinstance(factor, tuple):
+            if type(result) is tuple and type(factor) is tuple:
                 raise InputError("two vectors cannot be multiplied or divided. Write dot(a, b).")
             result = componentwise(
                 sp.Mul, result, factor if symbol == "*" else componentwise(_raised, factor, -sp.S.One)
@@ -211,9 +231,9 @@ class Reader:
         vector, index = self.value(tree, text), constant(self.value(place, text))
         if not isinstance(vector, tuple):
             raise InputError("only a vector has components. Remove the index.")
-        if index not in range(1, len(vector) + 1):
-            raise InputError(f"the index must be a whole number from 1 to {len(vector)}.")
-        return vector[int(index) - 1]
+        if index not in range(1, _length(vector) + 1):
+            raise InputError(f"the index must be a whole number from 1 to {_length(vector)}.")
+        return vector.at(vector[1][int(index) - 1]) if isinstance(vector, Spread) else vector[int(index) - 1]
 
     def _comparison(self, text: str, *parts: Any) -> Expr:
         sides = [self.value(side, text) for side in parts[::2]]
@@ -245,7 +265,8 @@ class Reader:
             raise InputError("delta cannot stand under an integral. Write value(e, x = 0.5).")
         name = str(over[0].children[0]) if len(over) == 1 and over[0].data == "name" else None
         part = None if name in scope.coordinates or not scope.integral else name
-        axes = set(scope.space().axes if part or not over else map(self.axis, over))
+        axes = set(scope.space().axes if part or not over else itertools.chain(*map(self.axes, over)))
+        self._scalar_axes(axes, integrand)
         integrand = calculus.regular(integrand) * (scope.space().volume if part or not over else 1)
         if scope.integral and axes & set(scope.shape_axes):
             if not axes >= set(scope.shape_axes):
@@ -264,7 +285,7 @@ class Reader:
                 f"For a condition write '{name} = ... at {self.scope.coordinates[0]} = 0'."
             )
         if name not in _FUNCTIONS:
-            raise _undefined(name, f"is not a function. {suggest('log' if name == 'ln' else name, _FUNCTIONS)}")
+            raise InputError(f"'{name}' is not a function. {suggest('log' if name == 'ln' else name, _FUNCTIONS)}")
         if name == "where":
             expect(3, 3, "x < 0.5, a, b")
             test, *branches = self.test(trees[0], text), self.value(trees[1], text), self.value(trees[2], text)
@@ -280,17 +301,29 @@ class Reader:
         if name == "value":
             expect(2, math.inf, "u, x = 1")
             for axis, value in self.bindings(list(trees[1:]), text).items():
+                self._scalar_axes([axis], first)
                 first = componentwise(Held, first, axis, number(value))
             return first
+        if name in ("sum", "mean"):
+            expect(1, 1, "x")
+            if not isinstance(first, tuple):
+                raise InputError(
+                    f"{name} runs over the components of a vector, and this is a scalar. For a vector coordinate write "
+                    "x = { range = [0, 1], dim = 10 } in [domain]; over a range, use integral."
+                )
+            return componentwise(sp.Mul, calculus.summed(first), 1 if name == "sum" else number(1 / _length(first)))
         if name == "integral":
+            self._scalar_axes([], first)
             return componentwise(lambda part: self._integral(part, trees[1:]), first)
         if name == "diff":
             expect(2, 3, "e, x) or diff(e, x, 2")
             order = constant(self.value(trees[2], text)) if len(trees) == 3 else 1
             if order not in range(1, calculus.MAX_ORDER + 1):
                 raise InputError(f"the order must be a whole number from 1 to {calculus.MAX_ORDER}.")
+            axes = self.axes(trees[1])
+            wide = self.scope.vector and trees[1].children[0] == self.scope.vector.name
             for _ in range(int(order)):
-                first = componentwise(calculus.diff, first, self.axis(trees[1]))
+                first = calculus.along_each(first, axes) if wide else componentwise(calculus.diff, first, axes[0])
             return first
         values = [first, *(self.value(tree, text) for tree in trees[1:])]
         if name in _VECTOR:
@@ -307,8 +340,8 @@ class Reader:
         expect(count, count, "y, x" if count == 2 else "x")
         result = componentwise(function, *values)
         # SymPy would make sqrt(-1) and log(-1) complex, which hides a slip in real arithmetic.
-        if any(part.has(sp.I) for part in components(result)) and not any(
-            part.has(sp.I) for part in components(tuple(values))
+        if any(part.has(sp.I) for part in components(result, expand=False)) and not any(
+            part.has(sp.I) for part in components(tuple(values), expand=False)
         ):
             raise InputError("this is not a finite real number. Check the argument's sign.")
         return result
@@ -320,10 +353,8 @@ def _delta(argument: Expr) -> Expr:
     return Delta(argument)
 
 
-def _undefined(name: str, otherwise: str) -> InputError:
-    if name in _NOT_YET:
-        otherwise = f"is not defined here: it belongs to {_NOT_YET[name]}, which are not supported yet."
-    return InputError(f"'{name}' {otherwise}")
+def _length(vector: Value) -> int:
+    return len(vector[1]) if isinstance(vector, Spread) else len(vector)
 
 
 def _folded(expression: Expr) -> Expr:

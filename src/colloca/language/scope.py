@@ -2,15 +2,17 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.calculus import MAX_ORDER, Value, diff
-from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Orders
+from colloca.language.calculus import MAX_ORDER, Value, along_each, diff
+from colloca.language.nodes import Coordinate, EachCoordinate, Expr, Held, Jet, Normal, Orders
 from colloca.language.space import Space, space_for
+from colloca.language.vectors import Spread, Vector
 
 _KEYWORDS = ("at", "on", "elsewhere", "periodic", "in", "and", "or", "not")
 
@@ -31,20 +33,21 @@ class Scope:
     shape_axes: tuple[int, ...] = ()  # those of the domain's shape, if it has one
     # An expression's integral over the domain's shape or, given a name, over that part of its outline.
     integral: Callable[[Expr, str | None], Expr] | None = None
+    vector: Vector | None = None
+    parameters: tuple[int, ...] = ()  # the axes of constants that are solved for over a range
 
     def __post_init__(self) -> None:
-        declared = self.names()
-        for name in declared:
+        for name, count in Counter(self.names()).items():
             if not re.fullmatch(r"[^\W\d]\w*", name) or name in _KEYWORDS:
                 raise InputError(f"'{name}' cannot be a name. Use letters, digits and '_', and no keyword.")
-            if declared.count(name) > 1:
+            if count > 1:
                 raise InputError(f"'{name}' is declared twice. Give each coordinate, unknown and definition its own.")
             if self._derivative(name) is not None:
                 unknown = name.rpartition("_")[0]
                 raise InputError(f"'{name}' could also be read as a derivative of '{unknown}'. Rename it.")
 
     def names(self) -> list[str]:
-        return [*self.coordinates, *self.unknowns, *self.definitions]
+        return [*([self.vector.name] if self.vector else []), *self.coordinates, *self.unknowns, *self.definitions]
 
     @property
     def owners(self) -> list[str]:
@@ -65,8 +68,10 @@ class Scope:
         """The fields themselves."""
         return [Jet.of(index, (0,) * len(self.coordinates)) for index in range(len(self.owners))]
 
-    def symbol(self, name: str) -> Expr | None:
+    def symbol(self, name: str) -> Value | None:
         """The coordinate, unknown or derivative that `name` stands for."""
+        if self.vector and name == self.vector.name:
+            return Spread.of(EachCoordinate.over(self.vector.axes), self.vector.axes)
         if name in self.coordinates:
             return Coordinate.of(self.coordinates.index(name))
         return self._jet(name, (0,) * len(self.coordinates)) if name in self.unknowns else self._derivative(name)
@@ -78,10 +83,15 @@ class Scope:
             return functools.reduce(diff, axes, self.transforms[unknown](self.values()[index]))
         return Jet.of(index, orders) + (sp.I * Jet.of(index + 1, orders) if unknown in self.complex else 0)
 
-    def _derivative(self, name: str) -> Expr | None:
+    def _derivative(self, name: str) -> Value | None:
         unknown, _, letters = name.rpartition("_")
         if unknown not in self.unknowns or not letters:
             return None
+        if self.vector and self.vector.name in list(letters):
+            rest, axes = letters.replace(self.vector.name, ""), self.vector.axes
+            inner = self.symbol(f"{unknown}_{rest}" if rest else unknown)
+            wide = range(letters.count(self.vector.name))
+            return None if inner is None else functools.reduce(lambda value, _: along_each(value, axes), wide, inner)
         if not set(letters) <= {self.coordinates[axis] for axis in self.axes(self.owners.index(unknown))}:
             return None
         if len(letters) > MAX_ORDER:
@@ -103,13 +113,17 @@ class Scope:
         if isinstance(expression, Jet):
             return set(self.axes(expression.unknown))
         if isinstance(expression, Coordinate | Normal):
-            return {expression.axis}
+            return set(expression.axes)
         inner = set().union(*map(self.free_axes, expression.args))
         return inner - set(expression.axes) if isinstance(expression, Held) else inner
 
     @property
     def space_axes(self) -> tuple[int, ...]:
-        return tuple(axis for axis in range(len(self.coordinates)) if axis != self.time)
+        return tuple(axis for axis in range(len(self.coordinates)) if axis != self.time and axis not in self.parameters)
+
+    def leading(self, axes: Iterable[int]) -> list[int]:
+        """The axes, with a vector coordinate's first standing for all of its."""
+        return [axis for axis in axes if not self.vector or axis not in self.vector.axes[1:]]
 
     def space(self) -> Space:
-        return space_for(self.system, {self.coordinates[axis]: axis for axis in self.space_axes})
+        return space_for(self.system, {self.coordinates[axis]: axis for axis in self.space_axes}, self.vector)

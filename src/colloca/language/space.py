@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import sympy as sp
 
 from colloca.errors import InputError, suggest
-from colloca.language.calculus import Value, components, componentwise, diff, dot
-from colloca.language.nodes import Coordinate, Expr, Normal
+from colloca.language.calculus import Value, along_each, components, componentwise, diff, dot, summed
+from colloca.language.nodes import Coordinate, EachNormal, Expr, Normal
+from colloca.language.vectors import Spread, Vector
 
 # The coordinates that each system allows, and its volume element as a factor and a power of r.
 _SYSTEMS = {
@@ -50,8 +51,57 @@ class Space:
         return dot(self.grad(value), self.normal())
 
 
-def space_for(system: str | None, axes: dict[str, int]) -> Space:
+@dataclass(frozen=True)
+class WideSpace(Space):
+    """That of a vector coordinate, and perhaps of scalar ones beside it."""
+
+    vector: Vector
+
+    @property
+    def _scalars(self) -> list[int]:
+        return [axis for axis in self.axes if axis not in self.vector.axes]
+
+    def _alone(self) -> range:
+        if self._scalars:
+            name = self.vector.name
+            raise InputError(
+                f"space has other coordinates beside the vector {name}, so this has no one form. Write the parts out: "
+                f"diff(e, {name}) is the gradient along {name}."
+            )
+        return self.vector.axes
+
+    def _along(self, value: Value) -> Spread:
+        if isinstance(value, tuple):
+            raise InputError("over a vector coordinate only a scalar has a gradient or a Laplacian. Pick a component.")
+        return along_each(value, self.vector.axes)
+
+    def normal(self) -> Value:
+        return Spread.of(EachNormal.over(axes := self._alone()), axes)
+
+    def grad(self, value: Value) -> Value:
+        self._alone()
+        return self._along(value)
+
+    def div(self, value: Value) -> Value:
+        if not isinstance(value, tuple):
+            raise InputError(f"div needs a vector with {len(self.axes)} components, one for each space coordinate.")
+        return summed(along_each(value, self._alone()))
+
+    def laplace(self, value: Value) -> Value:
+        wide = summed(along_each(self._along(value), self.vector.axes))
+        return sp.Add(wide, *(diff(diff(value, axis), axis) for axis in self._scalars))
+
+    def dn(self, value: Value) -> Value:
+        wide = dot(self._along(value), Spread.of(EachNormal.over(self.vector.axes), self.vector.axes))
+        return sp.Add(wide, *(diff(value, axis) * Normal.of(axis) for axis in self._scalars))
+
+
+def space_for(system: str | None, axes: dict[str, int], vector: Vector | None = None) -> Space:
     """`axes` are the space coordinates' axes by name."""
+    if vector:
+        if system not in (None, "cartesian"):
+            raise InputError("a vector coordinate is Cartesian. Remove 'coordinates'.")
+        return WideSpace(tuple(axes.values()), (), sp.S.One, vector)
     if not axes:
         raise InputError("vector calculus needs a space coordinate, and this problem has only time.")
     if system is None and "r" in axes:

@@ -48,7 +48,7 @@ class Charted(MLP):
 
         @functools.lru_cache(maxsize=64)
         def chart(points: bytes, plan: Plan) -> Array:
-            return embed((), (*self.extras, self.gate), np.frombuffer(points).reshape(-1, len(self.periodic)), plan)
+            return embed({}, (*self.extras, self.gate), np.frombuffer(points).reshape(-1, len(self.periodic)), plan)
 
         return chart
 

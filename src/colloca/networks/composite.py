@@ -8,7 +8,7 @@ import numpy as np
 
 from colloca.arrays import Array, Rng, total
 from colloca.networks.base import Affine, Network
-from colloca.networks.taylor import Plan
+from colloca.networks.taylor import Plan, stretch
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Piecewise(Composite):
     def _views(self, points: Array, plan: Plan) -> Iterator[tuple[Network, slice, Array, Array, Array]]:
         """Each part that owns any points: its span, those points' rows and own coordinates, and its jets' factors."""
         for region, ((part, span), (centre, half)) in enumerate(zip(self._spans(), self.frames)):
-            factors = np.prod(np.array(half) ** -np.array(plan, float), axis=1)[:, None, None]
+            factors = stretch(plan, 1 / np.array(half))
             own = (points[:, :-1] - np.array(centre)) / np.array(half)
             if not isinstance(points, np.ndarray):  # in a compiled step shapes are fixed, so each part sees all
                 yield part, span, slice(None), own, factors * (points[:, -1:] == region)

@@ -1,6 +1,7 @@
 """What a network is fed: coordinates, exact periodicity, and singular functions that it could not build itself."""
 
 import functools
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from colloca.language.scope import Scope
 from colloca.networks.taylor import Plan
 
 
-def embed(periodic: tuple[bool, ...], extras: tuple[str, ...], points: Array, plan: Plan) -> Array:
-    """The inputs' jets: each coordinate or its cosine and sine, then `extras`, which are expressions in s0, s1, ..."""
+def embed(periodic: Mapping[int, bool], extras: tuple[str, ...], points: Array, plan: Plan) -> Array:
+    """The inputs' jets: each listed coordinate or its cosine and sine, then `extras`, expressions in s0, s1, ..."""
     xp = points.__array_namespace__()
     zero = xp.zeros(len(points))
     inputs = []
-    for axis, wraps in enumerate(periodic):
+    for axis, wraps in periodic.items():
         if wraps:
             cos, sin = xp.cos(np.pi * points[:, axis]), xp.sin(np.pi * points[:, axis])
             cycle = [cos, -sin, -cos, sin]
@@ -28,7 +29,7 @@ def embed(periodic: tuple[bool, ...], extras: tuple[str, ...], points: Array, pl
         for terms in series:
             inputs.append([terms[sum(orders)] if orders[axis] == sum(orders) else zero for orders in plan])
     if extras:
-        known = {Coordinate.of(axis): column for axis, column in enumerate(points.T)}
+        known: dict[Expr, Array] = {Coordinate: points.T}
         inputs += [[evaluate(part, known, xp) + zero for part in _derivatives(text, plan)] for text in extras]
     return xp.stack([xp.asarray(jet) for jet in inputs], axis=-1)
 

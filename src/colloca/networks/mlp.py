@@ -66,7 +66,7 @@ class MLP(Network):
 
     def widened(self, weights: Array, factor: float, rng: Rng) -> tuple["MLP", Array]:
         if self.spectral:  # more waves need a wider band, or they only repeat each other
-            sharpness = self.sharpness * factor ** (1 / len(self.periodic))
+            sharpness = self.sharpness * factor ** (1 / min(len(self.periodic), 4))
             wide = replace(self, widths=(round(self.widths[0] * factor),), sharpness=sharpness)
         else:
             wide = replace(self, widths=tuple(round(width * factor**0.5) for width in self.widths))
@@ -104,7 +104,7 @@ class MLP(Network):
         return weights
 
     def _inputs(self, points: Array, plan: Plan) -> Array:
-        return embed(self.periodic, self.extras, points, plan)
+        return embed(dict(enumerate(self.periodic)), self.extras, points, plan)
 
     def _forward(self, weights: Array, points: Array, plan: Plan, slopes: bool) -> tuple[list[Array], list[Array]]:
         """The jets entering each layer and, if asked for, the jets of each activation's slope.

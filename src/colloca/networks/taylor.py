@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from colloca.arrays import Array, product, total
 
 Orders: TypeAlias = tuple[int, ...]
@@ -17,13 +19,41 @@ Orders: TypeAlias = tuple[int, ...]
 Plan: TypeAlias = tuple[Orders, ...]
 
 
+class _Hashed(tuple[Orders, ...]):
+    """A plan is a key of several caches, and over many coordinates hashing it anew would cost more than its jets."""
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return tuple.__hash__(self)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 def plan_for(wanted: Iterable[Orders], dimension: int) -> Plan:
-    below = {lower for orders in [(0,) * dimension, *wanted] for lower in _below(orders)}
-    return tuple(sorted(below, key=lambda orders: (sum(orders), orders)))
+    return _plan_for(frozenset(wanted) | {(0,) * dimension})
+
+
+@functools.lru_cache(maxsize=256)
+def _plan_for(wanted: frozenset[Orders]) -> Plan:
+    below = {lower for orders in wanted for lower in _below(orders)}
+    return _Hashed(sorted(below, key=lambda orders: (sum(orders), orders)))
 
 
 def _below(orders: Orders) -> Iterable[Orders]:
     return itertools.product(*(range(order + 1) for order in orders))
+
+
+@functools.lru_cache(maxsize=256)
+def table(plan: Plan) -> Array:
+    """The plan as a matrix."""
+    return np.array(plan, float).reshape(len(plan), -1)
+
+
+def stretch(plan: Plan, slopes: Array) -> Array:
+    """The factors on jets when the coordinates are multiplied by `slopes`."""
+    xp = slopes.__array_namespace__()
+    return xp.exp(table(plan) @ xp.log(slopes))[:, None, None]
 
 
 @functools.cache

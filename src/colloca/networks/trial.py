@@ -9,7 +9,7 @@ import numpy as np
 from colloca.arrays import Array, Rng
 from colloca.geometry.box import Box
 from colloca.networks.base import Network
-from colloca.networks.taylor import Plan
+from colloca.networks.taylor import Plan, stretch
 
 _CHUNK = 512  # points at a time: a layer's jets then stay in the cache
 
@@ -87,7 +87,7 @@ class Trial:
 
     def factors(self, plan: Plan) -> Array:
         """What turns the network's jets into the user's units."""
-        return np.prod((2 / self.box.width) ** np.array(plan), axis=1)[:, None, None] * self.scale
+        return stretch(plan, 2 / self.box.width) * self.scale
 
     def jets(self, points: Array, plan: Plan) -> Array:
         unit = self.inputs(points)

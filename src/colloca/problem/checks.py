@@ -35,9 +35,10 @@ def bare_boundary(problem: Problem) -> list[Patch]:
     """The parts with no condition, where the equations suggest that one is needed."""
     residuals = [residual for equation in problem.equations for residual in equation.residuals]
     boundary, found = problem.domain.boundary(set.intersection(*map(set, problem.periodic))), []
+    partial_equations = problem.box.dimension - len(problem.scope.parameters) > 1
     for axis, sides in itertools.groupby(boundary, lambda face: face.face and face.face[0]):
         bare = [part for face in sides if (part := uncovered(face, problem.conditions)).test != 0 and part.share]
-        if axis is None or (len(bare) > 2 - min(order_in(axis, residuals), 2) and problem.box.dimension > 1):
+        if axis is None or (len(bare) > 2 - min(order_in(axis, residuals), 2) and partial_equations):
             found += bare
     return found
 
@@ -95,7 +96,7 @@ def _finite(problem: Problem, constraint: Constraint) -> None:
             """The innermost part without unknowns that is not finite at some point of `among`, and where."""
             free = not find((Jet, Held), node)
             if free:
-                among = among & ~np.isfinite(evaluate(node, known))
+                among = among & ~np.isfinite(np.atleast_2d(evaluate(node, known))).all(axis=0)
             if not among.any() or isinstance(node, Held) or (isinstance(node, Where) and find(Jet, node.args[0])):
                 return None
             masks = [among] * len(node.args)
@@ -120,7 +121,7 @@ def _finite(problem: Problem, constraint: Constraint) -> None:
 
 def _conservative(problem: Problem, equation: Constraint) -> None:
     """A jumping coefficient on the highest space derivative describes an interface, but loses its flux."""
-    for residual, axis in itertools.product(equation.written, problem.scope.space_axes):
+    for residual, axis in itertools.product(equation.written, problem.scope.leading(problem.scope.space_axes)):
         top = order_in(axis, [residual])
         for jet in find(Jet, residual):
             if jet.orders[axis] == top >= 2 and jumps(partial(residual, jet), axis):
@@ -139,7 +140,7 @@ def _contradictions(problem: Problem) -> None:
         for residual in condition.residuals
         for patch in condition.patches
         if len(jets := find((Jet, Held), residual)) == 1
-        and isinstance(jets[0], Jet)
+        and type(jets[0]) is Jet
         and not find(Jet, partial(residual, jets[0]))
     ]
     for first, second in itertools.combinations(setting, 2):
@@ -158,7 +159,7 @@ def _contradictions(problem: Problem) -> None:
         clash = np.abs(a - b) > 1e-6 * np.abs([a, b]).max(initial=0) + 1e-14
         if clash.any():
             place = int(clash.argmax())
-            where = ", ".join(f"{c}={value:.4g}" for c, value in zip(problem.coordinates, points[place]))
+            where = problem.listed(dict(enumerate(points[place])), ".4g")
             raise InputError(
                 f"{first[0]} and {second[0]} contradict each other at {where}: they make "
                 f"{problem.scope.spell(first[3])} both {a[place] + 0.0:.4g} and {b[place] + 0.0:.4g}. "

@@ -58,7 +58,7 @@ def read_data(name: str, given: Mapping[str, Any], reader: Reader, domain: Domai
     sigma = None if entry.sigma is None else constant(reader.expression(entry.sigma))
     if sigma is not None and sigma < 0:
         raise InputError("sigma is the size of the noise, so it cannot be negative.")
-    fixed = {reader.axis(key): constant(reader.expression(value)) for key, value in entry.at.items()}
+    fixed = {axis: constant(reader.expression(value)) for key, value in entry.at.items() for axis in reader.axes(key)}
     renamed = [key for key in entry.columns if key not in scope.coordinates]
     defined = [key for key in scope.definitions if _observable(reader.definition(key), scope)]
     free = [key for axis, key in enumerate(scope.coordinates) if axis not in fixed]

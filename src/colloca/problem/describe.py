@@ -1,29 +1,25 @@
 """What was understood of a problem, in plain lines."""
 
 import numpy as np
+import sympy as sp
 
-from colloca.language.calculus import components, partial
+from colloca.language.calculus import partial
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Held, Jet, Positive, find
-from colloca.problem.patches import Bounding, Patch
+from colloca.problem.patches import Bounding, Patch, Wide
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint
 
 
 def describe(problem: Problem) -> list[str]:
-    names, box = problem.coordinates, problem.box
-    ranges = [
-        f"{name}{' (time)' * (axis == problem.scope.time)} from {box.low[axis]:g} to {box.high[axis]:g}"
-        for axis, name in enumerate(names)
-    ]
-    lines = [f"Unknowns: {', '.join(problem.unknowns)}", f"Domain: {', '.join(ranges)}"]
-    if problem.domain.shape:
-        lines[-1] = f"Domain: the shape {problem.statement.domain['shape']}, within {', '.join(ranges)}"
+    names, shape = problem.coordinates, problem.statement.domain.get("shape")
+    lines = [f"Unknowns: {', '.join(problem.unknowns)}"]
+    lines.append(f"Domain: {f'the shape {shape}, within ' if shape else ''}{problem.ranges()}")
     if problem.division:
         lines.append(f"Regions: {len(problem.division.parts)}, with values and fluxes matched between them")
     reader = Reader(problem.scope)
-    values = {name: components(reader.definition(name)) for name in problem.statement.define}
-    if constants := [f"{name} = {float(v[0]):g}" for name, v in values.items() if len(v) == 1 and v[0].is_Number]:
+    values = {name: reader.definition(name) for name in problem.statement.define}
+    if constants := [f"{name} = {float(v):g}" for name, v in values.items() if isinstance(v, sp.Number)]:
         lines.append(f"Constants: {', '.join(constants)}")
     lines += ["Equations:", *(f"  {equation.text}  ({_character(equation)})" for equation in problem.equations)]
     lines.append("Conditions:")
@@ -31,7 +27,10 @@ def describe(problem: Problem) -> list[str]:
         places = "; ".join(dict.fromkeys(_place(problem, patch) for patch in condition.patches))
         lines.append(f"  {condition.text}  ({condition.kind}: {places})")
     for name, axes in zip(problem.unknowns, problem.periodic):
-        lines += [f"  {name} is periodic in {names[axis]}, with all its derivatives" for axis in sorted(axes)]
+        lines += [
+            f"  {name} is periodic in {names[axis]}, with all its derivatives"
+            for axis in problem.scope.leading(sorted(axes))
+        ]
     for each in problem.readings:
         noise = "noise to be estimated" if each.sigma is None else f"noise {each.sigma:g}" if each.sigma else "exact"
         lines.append(f"{each.name.capitalize()}: {each}, from {each.values.min():g} to {each.values.max():g}, {noise}")
@@ -48,9 +47,9 @@ def _character(equation: Constraint) -> str:
 
 def _place(problem: Problem, patch: Patch) -> str:
     box = patch.box
-    fixed = ", ".join(
-        f"{name} = {low:g}" for name, low, high in zip(problem.coordinates, box.low, box.high) if low == high
-    )
+    fixed = problem.listed({axis: low for axis, low in enumerate(box.low) if low == box.high[axis]})
+    if isinstance(patch, Wide) and patch.rim:
+        fixed = "the sphere" if patch.bulk.round else "the faces of the cube"
     if isinstance(patch, Bounding):
         size = (
             patch.outline.surface.measure

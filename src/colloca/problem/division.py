@@ -126,6 +126,8 @@ def divide(
     """None where there is only one region."""
     if not (tests := tests_for(equations, scope, sources, cuts)):
         return None
+    if domain.bulk:
+        raise InputError("interfaces and point loads cannot be combined with a vector coordinate. Smooth them.")
     box, rng = domain.box, np.random.default_rng(0)
     fields = [jet for jet in scope.values() if len(scope.axes(jet.unknown)) == len(box.low)]
     written = [each for equation in equations for each in equation.written]

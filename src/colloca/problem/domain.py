@@ -11,10 +11,11 @@ import sympy as sp
 from colloca.arrays import Array, Rng
 from colloca.errors import InputError, suggest
 from colloca.geometry.box import SLACK, Box
+from colloca.geometry.bulk import Bulk
 from colloca.geometry.outlines import Outline, volume_rule
 from colloca.geometry.shapes import Shape
 from colloca.language.nodes import Coordinate, Expr, Positive, summed, supplied
-from colloca.problem.patches import Bounding, Filled, Patch, sided
+from colloca.problem.patches import Bounding, Filled, Patch, Wide, sided
 
 _RULES = 5  # of quadrature over a shape: they are slow to make, so a few take turns
 
@@ -31,11 +32,12 @@ def indicator(shape: Shape, axes: tuple[int, ...]) -> Expr:
 @dataclass(frozen=True, eq=False)
 class Domain:
     box: Box
-    space: tuple[int, ...]  # the axes other than time
+    space: tuple[int, ...]  # the axes other than time and the parameters
     radius: int | None  # the axis at whose zero there is no boundary
     axes: tuple[int, ...]  # those that shapes are drawn in
     named: Mapping[str, Shape]
     outlines: tuple[Outline, ...] = ()  # of the domain's own shape
+    bulk: Bulk | None = None  # of a vector coordinate
 
     @property
     def shape(self) -> Shape | None:
@@ -51,6 +53,8 @@ class Domain:
 
     def part(self, box: Box, test: Expr = sp.S.One, face: tuple[int, int] | None = None) -> Patch:
         """What lies in the domain of a smaller box or a slice."""
+        if self.bulk:
+            return Wide(box, test, face, bulk=self.bulk)
         if self.shape is None:
             return Patch(box, test, face)
         return Filled(box, test, face, shape=self.shape, axes=self.axes, rims=self.rims)
@@ -58,11 +62,15 @@ class Domain:
     def contains(self, points: Array) -> Array:
         """For points on the boundary the answer may go either way."""
         inside = ((points >= self.box.low) & (points <= self.box.high)).all(axis=1)
+        if self.bulk:
+            return inside & (self.bulk.reach(points[:, self.bulk.span]) <= 1)
         return inside & self.shape.contains(points[:, self.axes]) if self.shape else inside
 
     def admitted(self, points: Array) -> Array:
         """The points, with those that rounding left just outside moved in, and the others outside made NaN."""
         moved = np.where(self.box.contains(points)[:, None], points.clip(self.box.low, self.box.high), np.nan)
+        if self.bulk:
+            moved[self.bulk.reach(moved[:, self.bulk.span]) > 1 + 10 * SLACK] = np.nan
         if self.shape:
             outside = np.flatnonzero(~self.shape.covers(moved[:, self.axes]) & ~np.isnan(moved[:, 0]))
             start = moved[outside][:, self.axes]
@@ -94,7 +102,9 @@ class Domain:
         """The space boundary, less the ends of the periodic axes and the axis or centre at r = 0."""
         patches: list[Patch] = []
         test = sp.S.One
-        for axis in self.space:
+        if self.bulk and self.bulk.axes.start not in periodic:
+            patches.append(Wide(self.box, bulk=self.bulk, rim=True))
+        for axis in (axis for axis in self.space if not self.bulk or axis not in self.bulk.axes):
             for side, end in zip((-1, 1), self.box.ends(axis)):
                 wall = axis not in periodic and (axis, end) != (self.radius, 0)
                 if self.shape and axis in self.axes:

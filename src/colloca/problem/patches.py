@@ -10,6 +10,7 @@ import sympy as sp
 
 from colloca.arrays import Array, Rng
 from colloca.geometry.box import Box
+from colloca.geometry.bulk import Bulk
 from colloca.geometry.outlines import Outline
 from colloca.geometry.shapes import Shape
 from colloca.geometry.surfaces import unit
@@ -30,8 +31,7 @@ def sided(name: str, call: Callable[[Array, Array], Array], dimension: int) -> E
 
 
 def leaves(points: Array, normals: Array = None) -> dict[Expr, Array]:
-    known = {Coordinate.of(axis): column for axis, column in enumerate(points.T)}
-    return known if normals is None else known | {Normal.of(axis): column for axis, column in enumerate(normals.T)}
+    return {Coordinate: points.T, Normal: None if normals is None else normals.T}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Patch:
 
     def normals(self, points: Array) -> Array:
         axis, side = self.face or (0, 0)
-        return np.broadcast_to(side * np.eye(points.shape[1])[axis], points.shape)
+        return np.broadcast_to(side * np.eye(1, points.shape[1], axis)[0], points.shape)
 
     def values(self, expression: Expr, points: Array) -> Array:
         """Of an expression without unknowns."""
@@ -141,6 +141,49 @@ class Filled(Patch):
             size = min(rim.length, self.box.width[list(self.axes)].min())
             found.append(self.onto(points - 0.2 * size * rng.random((len(points), 1)) ** 3 * rim.normals(points)))
         return np.vstack(found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wide(Patch):
+    """The part of a box in which a vector coordinate is in its cube or ball or, if `rim`, on the boundary of that."""
+
+    bulk: Bulk
+    rim: bool = False
+
+    @property
+    def dimension(self) -> int:
+        return self.box.dimension - self.rim
+
+    @property
+    def oriented(self) -> bool:
+        return self.rim or self.face is not None
+
+    def normals(self, points: Array) -> Array:
+        if not self.rim:
+            return super().normals(points)
+        return self._with(np.zeros(points.shape), self.bulk.normals(points[:, self.bulk.span]))
+
+    def _with(self, points: Array, vectors: Array) -> Array:
+        points[:, self.bulk.span] = vectors
+        return points
+
+    def _around(self, vectors: Array, rng: Rng, edges: float) -> Array:
+        """With values for the other coordinates."""
+        low, high = (np.delete(ends, self.bulk.span) for ends in (self.box.low, self.box.high))
+        others = rng.permutation(Box((0, *low), (0, *high)).sample(len(vectors), rng, edges)[:, 1:])
+        others, start = np.resize(others, (len(vectors), len(low))), self.bulk.axes.start
+        return np.hstack([others[:, :start], vectors, others[:, start:]]).clip(self.box.low, self.box.high)
+
+    def candidates(self, count: int, rng: Rng, edges: float) -> Array:
+        return self._around(self.bulk.sample(count if self.box.dimension else 1, rng, self.rim), rng, edges)
+
+    def remote(self, count: int, rng: Rng, free: list[int]) -> Array:
+        """See `Bulk.remote`."""
+        return self.keep(self._around(self.bulk.remote(count, rng, self.rim, free), rng, 0.3))
+
+    def projected(self, points: Array) -> Array:
+        moved = super().projected(points)
+        return self._with(moved, self.bulk.projected(moved[:, self.bulk.span], self.rim))
 
 
 class _Sheet(Patch):

@@ -1,5 +1,6 @@
 """The problem: read, validated and frozen."""
 
+import functools
 import json
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -13,16 +14,17 @@ import numpy as np
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Expr
+from colloca.language.nodes import Coordinate, EachJet, Expr, Jet, Normal, Unit, find
 from colloca.language.scope import Scope
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
 from colloca.problem.division import Cut, Division, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
-from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, read_setting, scalar
+from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, scalar
 from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement, read_statement
+from colloca.problem.setting import read_setting
 from colloca.problem.tables import read_text
 
 
@@ -53,7 +55,7 @@ class Problem:
         unknowns: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
         equations: Sequence[str] | Mapping[str, str] | None = None,
         conditions: Sequence[str] | Mapping[str, str] | None = None,
-        domain: Mapping[str, Sequence[float | str]] | None = None,
+        domain: Mapping[str, Any] | None = None,
         define: Mapping[str, Any] | None = None,
         **keys: Any,
     ) -> None:
@@ -114,13 +116,14 @@ class Problem:
             return cls.with_files(entries, Files(Path(path).parent))
 
     def with_definitions(self, values: Mapping[str, float | str]) -> "Problem":
-        """The same problem with other values for some of its definitions."""
-        define = self.statement.define | dict(self.functions)
+        """The same problem with other values for some of its definitions, or with one value for a parameter."""
+        define, ranges = self.statement.define | dict(self.functions), self.statement.parameters
         for name in values:
-            if name not in define:
+            if name not in define | ranges:
                 hint = suggest(name, define) if define else "Add it to [define]."
                 raise InputError(f"'{name}' is not a definition of this problem. {hint}")
-        return self.with_files(self.statement.model_dump() | {"define": define | dict(values)}, self.files)
+        changed = {"define": define | dict(values), "parameters": {k: v for k, v in ranges.items() if k not in values}}
+        return self.with_files(self.statement.model_dump() | changed, self.files)
 
     def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:
         """The regions of the materials, cut further where `sources` switch and along some planes."""
@@ -143,7 +146,45 @@ class Problem:
     def spell(self, point: Any) -> str:
         """A point, to a thousandth of the domain's size."""
         rounded = np.round(point / self.box.width, 3) * self.box.width + 0.0
-        return ", ".join(f"{name} = {value:.3g}" for name, value in zip(self.coordinates, rounded))
+        return self.listed(dict(enumerate(rounded)), ".3g")
+
+    def listed(self, values: Mapping[int, float], form: str = "g") -> str:
+        """Values by axis. Only the first few of a vector coordinate's are shown."""
+        axes = [axis for axis in values if self.scope.vector and axis in self.scope.vector.axes]
+        texts = {axis: f"{self.coordinates[axis]} = {value:{form}}" for axis, value in values.items()}
+        if len(axes) > 3 and len({values[axis] for axis in axes}) == 1:
+            texts |= dict.fromkeys(axes, f"{self.coordinates[axes[0]]} … {texts[axes[-1]]}")
+        else:
+            texts |= dict.fromkeys(axes[3:], "…")
+        return ", ".join(dict.fromkeys(texts.values()))
+
+    def ranges(self) -> str:
+        """The domain and the parameters' ranges, in words."""
+        scope, bulk, found = self.scope, self.domain.bulk, []
+        for axis in scope.leading(range(len(self.coordinates))):
+            name, (low, high) = self.coordinates[axis], self.box.ends(axis)
+            text = f"{name}{' (time)' * (axis == scope.time)} from {low:g} to {high:g}"
+            if scope.vector and bulk and axis in bulk.axes:
+                text = f"within {bulk.half:g} of {bulk.centre:g}" if bulk.round else f"each from {low:g} to {high:g}"
+                text = f"{scope.vector.name} with {len(bulk.axes)} components, {text}"
+            found.append(text)
+        return ", ".join(found)
+
+    @functools.cached_property
+    def singled(self) -> tuple[int, ...]:
+        """The components of a vector coordinate that anything tells apart. The solution is symmetric in the rest."""
+        if not self.scope.vector:
+            return ()
+        constraints, axes = (*self.equations, *self.conditions), self.scope.vector.axes
+        patches = [patch for each in constraints for patch in each.patches]
+        written = [*(part for each in constraints for part in each.residuals), *(patch.test for patch in patches)]
+        nodes = find((Coordinate, Normal, Unit, Jet), *written, *self.guesses.values())
+        found = {node.axis for node in nodes if type(node) in (Coordinate, Normal, Unit)}
+        for jet in (node.base if isinstance(node, EachJet) else node for node in nodes if isinstance(node, Jet)):
+            found.update(np.flatnonzero(jet.orders).tolist())
+        for patch in (patch for patch in patches if np.ptp(np.array(patch.box.low)[axes]) or patch.face):
+            found.update(np.flatnonzero(patch.box.width == 0).tolist())
+        return tuple(axis for axis in axes if axis in found)
 
     @property
     def title(self) -> str:
@@ -164,4 +205,5 @@ class Problem:
         return self.scope.coordinates
 
     def __repr__(self) -> str:
-        return f"<Problem {self.title!r}: {', '.join(self.unknowns)} over {', '.join(self.coordinates)}>"
+        names = [self.coordinates[axis] for axis in self.scope.leading(range(len(self.coordinates)))]
+        return f"<Problem {self.title!r}: {', '.join(self.unknowns)} over {', '.join(names)}>"

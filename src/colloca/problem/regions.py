@@ -1,6 +1,6 @@
 """Where an equation or a condition holds."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +10,10 @@ from colloca.arrays import Array
 from colloca.errors import InputError
 from colloca.geometry.box import Box
 from colloca.language.conditions import Placed
-from colloca.language.nodes import Expr, Jet, find, free_normals
+from colloca.language.nodes import Expr, Jet, Normal, Positive, find, free_normals
 from colloca.language.scope import Scope
 from colloca.problem.domain import Domain
-from colloca.problem.patches import Patch, sided
+from colloca.problem.patches import Patch, Wide, sided
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,14 @@ def alike(first: Patch, second: Patch) -> bool:
     return type(first) is type(second) and replace(first, test=1) == replace(second, test=1)
 
 
-def uncovered(face: Patch, others: Iterable[Constraint]) -> Patch:
+def uncovered(face: Patch, others: Sequence[Constraint]) -> Patch:
     """What is left of a face where none of `others` holds. Edges, points and initial conditions cover nothing."""
     tests = [patch.test for other in others for patch in other.patches if alike(patch, face)]
+    if isinstance(face, Wide) and face.rim:  # all the faces of a cube at once, of which some may have conditions
+        sides = [
+            patch for other in others for patch in other.patches if patch.face and patch.dimension == face.dimension
+        ]
+        tests += [patch.test * Positive(patch.face[1] * Normal.of(patch.face[0])) for patch in sides if patch.face]
     return replace(face, test=face.test * sp.Mul(*(1 - test for test in tests)))
 
 
@@ -96,8 +101,13 @@ def _fixed(placed: Placed, domain: Domain, scope: Scope) -> list[Patch]:
     for axis, value in placed.fixed.items():
         value = inside_range(value, domain.box, scope, axis, domain.shape.precision if domain.shape else 0)
         box = box.at(axis, value)
-        if axis != scope.time and value in domain.box.ends(axis):
+        if axis in domain.space and value in domain.box.ends(axis):
             sides.append((axis, 1 if value == domain.box.high[axis] else -1))
+    if (bulk := domain.bulk) and bulk.round and (fixed := placed.fixed.keys() & bulk.axes):
+        if len(fixed) < len(bulk.axes):
+            raise InputError("in a ball, a place fixes all of the vector or none. Write 'on boundary where x[1] > 0'.")
+        if bulk.reach(box.centre[None, bulk.span])[0] > 1 + 1e-9:
+            return []
     cut = [axis for axis in placed.fixed if axis in scope.shape_axes]
     if len(cut) != 1:
         return [domain.part(box, placed.test, sides[0] if len(sides) == 1 and not cut else None)]

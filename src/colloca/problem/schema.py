@@ -58,6 +58,15 @@ class Table(Strict):
     columns: dict[str, str | int] = {}
 
 
+class Dimensions(Strict):
+    """A vector coordinate, in a cube or in a ball."""
+
+    dim: Annotated[int, Field(strict=True)]
+    range: tuple[Text, Text] | None = None
+    radius: Text | None = None
+    centre: Text | None = None
+
+
 class Statement(Strict):
     """A problem as its author stated it. It is all that a saved run needs to rebuild the problem."""
 
@@ -67,7 +76,8 @@ class Statement(Strict):
     complex: Annotated[list[str], BeforeValidator(_listed)] = []
     equations: Annotated[Texts, Field(min_length=1)]
     conditions: Texts = {}
-    domain: Annotated[dict[str, tuple[Text, Text] | str], Field(min_length=1)]
+    domain: Annotated[dict[str, tuple[Text, Text] | str | Dimensions], Field(min_length=1)]
+    parameters: dict[str, tuple[Text, Text]] = {}
     shapes: dict[str, str] = {}
     define: dict[str, Text | Table] = {}
     infer: dict[str, Inferred] = {}
@@ -85,8 +95,6 @@ def read_statement(entries: dict[str, Any]) -> Statement:
         raise InputError(
             f"format {entries['format']!r} is not known; this release reads format {FORMAT}. Upgrade Colloca."
         )
-    if feature := _planned(entries):
-        raise InputError(f"{feature} are not supported yet. Restate the problem without them.")
     for table, inner in entries.items():
         for key in ("unknowns", "equations", "conditions"):
             if key not in entries and isinstance(inner, dict) and key in inner:
@@ -94,11 +102,8 @@ def read_statement(entries: dict[str, Any]) -> Statement:
     return validated(Statement, entries)
 
 
-def _planned(entries: dict[str, Any]) -> str | None:
-    ranges = entries["domain"].values() if isinstance(entries.get("domain"), dict) else ()
-    if any(isinstance(value, dict) for value in ranges):
-        return "vector coordinates ('dim')"
-    return "parameter ranges ('parameters')" if "parameters" in entries else None
+def vector_forms(name: str) -> str:
+    return f"Write {name} = {{ range = [0, 1], dim = 10 }} for a cube, or {{ radius = 1, dim = 10 }} for a ball."
 
 
 Model = TypeVar("Model", bound=Strict)
@@ -120,6 +125,8 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
         raise InputError(
             f"[define] '{inner[0]}' is a table of the wrong form. Write {inner[0]} = {{ table = \"file.csv\" }}."
         )
+    if key == "domain" and inner and isinstance(entries["domain"][inner[0]], dict):
+        raise InputError(f"'{inner[0]}' in [domain] is a table of the wrong form. {vector_forms(inner[0])}")
     if fault["type"] == "extra_forbidden":
         raise InputError(f"'{key}' is not a known key. {suggest(key, model.model_fields)}")
     if fault["type"] == "missing" and not inner:
@@ -128,6 +135,6 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
         raise InputError('data must be a list of tables. Write [[data]], and under it file = "readings.csv".')
     if key == "domain" and inner[:1] == ["shape"]:
         raise InputError('the shape in [domain] must be one text. Write shape = "plate - hole".')
-    if key == "domain" and inner:
-        raise InputError(f"the range of '{inner[0]}' in [domain] must be two bounds. Write {inner[0]} = [0, 1].")
+    if key in ("domain", "parameters") and inner:
+        raise InputError(f"the range of '{inner[0]}' in [{key}] must be two bounds. Write {inner[0]} = [0, 1].")
     raise InputError(f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}.")

@@ -17,9 +17,14 @@ def animation(problem: Problem, name: str, field: Sampled) -> bytes:
     """A GIF of a curve, a map, or the map of a solid's middle slice. The problem has time and space."""
     time, space, box = problem.scope.time, list(problem.scope.space_axes), problem.box
     assert time is not None
-    shown, others = space[:2], {axis: float(box.centre[axis]) for axis in space[2:]}
+    shown, others = space[:2], {axis: float(box.centre[axis]) for axis in (*space[2:], *problem.scope.parameters)}
     cuts = [others | {time: moment} for moment in np.linspace(*box.ends(time), _FRAMES).tolist()]
-    heights = np.array([heights_of(problem, field, shown, cut, 101 if shown[1:] else 801) for cut in cuts])
+    heights = np.array(
+        [
+            heights_of(problem, field, shown, cut, (41 if problem.scope.vector else 101) if shown[1:] else 801)
+            for cut in cuts
+        ]
+    )
     canvas = FigureCanvasAgg(figure := Figure(figsize=(6, 4.2), dpi=90))
     axes = figure.add_subplot()
     if shown[1:]:
@@ -32,8 +37,8 @@ def animation(problem: Problem, name: str, field: Sampled) -> bytes:
         axes.set_xlabel(problem.coordinates[shown[0]])
     frames = []
     for cut, now in zip(cuts, heights):
-        image.set_data(spread(now)) if shown[1:] else line.set_ydata(now)
-        at = ", ".join(f"{problem.coordinates[axis]} = {value:.3g}" for axis, value in cut.items())
+        image.set_data(spread(now) if problem.domain.shape else now) if shown[1:] else line.set_ydata(now)
+        at = problem.listed(cut, ".3g")
         axes.set_title(f"{name} at {at}", parse_math=False)
         canvas.draw()
         frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB"))

@@ -54,6 +54,8 @@ def _columns(solution: "Solution", texts: Sequence[str]) -> dict[str, tuple[str,
 
 def _lines(solution: "Solution", points: int | None, times: int) -> list[Array]:
     problem = solution.problem
+    if problem.scope.vector and len(problem.scope.space_axes) > 4:
+        raise InputError("no grid covers so many dimensions. Evaluate the points that you need with 'colloca eval'.")
     if not all(isinstance(count, int) and count >= 2 for count in (times, 2 if points is None else points)):
         raise InputError("a grid needs at least 2 points and 2 times. Give whole numbers.")
     sizes = (
@@ -126,8 +128,8 @@ def _write_vtu(
 
     problem = solution.problem
     time, space = problem.scope.time, list(problem.scope.space_axes)
-    if not 1 <= len(space) <= 3:
-        raise InputError("VTU holds fields over one to three space coordinates. Export this one as .csv or .nc.")
+    if not 1 <= len(space) <= 3 or problem.scope.parameters or problem.scope.vector:
+        raise InputError("VTU holds one to three space coordinates, and no parameters. Export this one as .csv or .nc.")
     nodes, kind, corners = cells(problem, points)
     shown = np.pad(nodes, ((0, 0), (0, 3 - len(space))))
     if problem.scope.system == "polar" and len(space) == 2:

@@ -31,22 +31,27 @@ def picture(problem: Problem, fields: Mapping[str, Sampled], caption: str, signe
     for place, (name, field, cut) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
         draw(axes, problem, field, shown, cut, signed)
-        at = ", ".join(f"{problem.coordinates[axis]} = {value:g}" for axis, value in cut.items())
+        at = problem.listed(cut)
         axes.set_title(f"{name} at {at}" if at else name, parse_math=False)
     return figure
 
 
 def views(problem: Problem) -> tuple[list[int], list[dict[int, float]]]:
     """The axes to draw, and the values of the others in each panel."""
-    time, space = problem.scope.time, list(problem.scope.space_axes)
+    time, space = problem.scope.time, sorted(problem.scope.space_axes, key=lambda axis: axis not in problem.singled)
     shown = space[:2] if time is None or len(space) > 1 else [time, *space]
     others = [axis for axis in range(len(problem.coordinates)) if axis not in shown]
     if not others:
         return shown, [{}]
-    stepped = time if time in others else others[0]
-    box, shares = problem.box, (0.0, 0.5, 1.0) if stepped == time else (0.25, 0.5, 0.75)
-    centre = {axis: box.centre[axis] for axis in others}
-    return shown, [centre | {stepped: box.low[stepped] + share * box.width[stepped]} for share in shares]
+    box, bulk, centre = problem.box, problem.domain.bulk, problem.box.centre
+    stepped = [axis for axis in (*problem.scope.parameters[:1], time) if axis in others][:1]
+    offsets = np.array([-0.5, 0, 0.5] if stepped else [-0.25, 0, 0.25])
+    if not stepped:  # a vector's other components move together, along the diagonal
+        stepped = [axis for axis in others if bulk and axis in bulk.axes] or others[:1]
+        offsets /= len(stepped) ** 0.5 if bulk and bulk.round else 1
+    return shown, [
+        {axis: centre[axis] + (axis in stepped) * offset * box.width[axis] for axis in others} for offset in offsets
+    ]
 
 
 def grid(problem: Problem, shown: Sequence[int], cut: Mapping[int, float], count: int) -> Array:
@@ -60,7 +65,9 @@ def heights_of(problem: Problem, field: Sampled, shown: Sequence[int], cut: Mapp
     """On a grid, with NaN outside the domain."""
     points = grid(problem, shown, cut, count)
     flat = points.reshape(-1, points.shape[-1])
-    inside = problem.domain.interior.holds(flat)
+    inside = (
+        ~np.isnan(problem.domain.admitted(flat)[:, 0]) if problem.domain.bulk else problem.domain.interior.holds(flat)
+    )
     heights = np.full(len(flat), np.nan)
     heights[inside] = field(flat[inside]) if inside.any() else 0
     return heights.reshape(points.shape[:-1])
@@ -88,7 +95,11 @@ def draw(
 ) -> None:
     """A curve or a map."""
     heights = heights_of(
-        problem, field, shown, cut, count or (4001 if len(shown) == 1 else 301 if problem.domain.shape else 181)
+        problem,
+        field,
+        shown,
+        cut,
+        count or (4001 if len(shown) == 1 else 301 if problem.domain.shape else 81 if problem.domain.bulk else 181),
     )
     if len(shown) == 1:
         axes.plot(np.linspace(*problem.box.ends(shown[0]), len(heights)), heights)

@@ -77,13 +77,12 @@ def _page(problem: Problem, lead: str, body: str) -> str:
 
 
 def _statement(problem: Problem) -> str:
-    statement, box = problem.statement, problem.box
-    ranges = [f"{low:g} ≤ {name} ≤ {high:g}" for name, low, high in zip(problem.coordinates, box.low, box.high)]
+    statement = problem.statement
     sections = {
         "Equations": [typeset(text, "equation") for text in statement.equations.values()],
         "Conditions": [typeset(text, "condition") for text in statement.conditions.values()],
         "Data": [escape(str(each)) for each in problem.readings],
-        "Domain": [escape(", ".join([*filter(None, [statement.domain.get("shape")]), *ranges]))],  # type: ignore[list-item]
+        "Domain": [escape(", ".join([*filter(None, [statement.domain.get("shape")]), problem.ranges()]))],  # type: ignore[list-item]
         "Shapes": [escape(f"{name} = {text}") for name, text in statement.shapes.items()],
         "Definitions": [
             definition(name, text) if isinstance(text, str) else escape(f"{name}, from {text.table}")

@@ -17,6 +17,7 @@ from colloca.errors import InputError, suggest
 from colloca.language.complex import real_parts
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Integrated, Summed, find
+from colloca.language.vectors import Vector
 from colloca.linalg.machine import tuned
 from colloca.networks.trial import Windows
 from colloca.problem.patches import Patch
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import Dataset
 
-_CHUNK = 100_000
+_CHUNK = 500_000  # numbers in the jets of one unknown
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -56,14 +57,24 @@ class Solution:
         return tuple(Diagnosis(**entry) for entry in self.report["diagnosis"])
 
     def __call__(self, expression: str | None = None, /, **coordinates: ArrayLike) -> Array:
-        """The expression where the coordinates' arrays broadcast to. With one unknown, the default is that unknown."""
+        """The expression where the coordinates' arrays broadcast to. With one unknown, the default is that unknown.
+
+        A vector coordinate's array has the components as its last axis, or is one number for them all.
+        """
         names, unknowns = self.problem.coordinates, list(self.problem.statement.unknowns)
         if expression is None and len(unknowns) > 1:
             raise InputError(f"say what to evaluate, as in solution('{unknowns[0]}', ...).")
+        if (vector := self.problem.scope.vector) and vector.name in coordinates:
+            coordinates = _components(vector, coordinates.pop(vector.name)) | coordinates
         for name in coordinates.keys() - set(names):
-            raise InputError(f"'{name}' is not a coordinate. {suggest(name, names)}")
+            raise InputError(
+                f"'{name}' is not a coordinate. {suggest(name, [*self.problem.statement.domain, *names[:8]])}"
+            )
         if missing := [name for name in names if name not in coordinates]:
-            raise InputError(f"no values are given for {', '.join(missing)}. Add {missing[0]}=... to the call.")
+            missing = [vector.name if vector and names.index(name) in vector.axes else name for name in missing]
+            raise InputError(
+                f"no values are given for {', '.join(dict.fromkeys(missing))}. Add {missing[0]}=... to the call."
+            )
         try:
             points = np.stack(np.broadcast_arrays(*(np.asarray(coordinates[name], float) for name in names)), axis=-1)
         except (TypeError, ValueError) as error:
@@ -94,7 +105,9 @@ class Solution:
         )
         points = self._admitted(points)
         values = np.empty((len(expressions), len(points)))
-        step = 100 if find((Integrated, Summed), *formula.expressions) else _CHUNK  # fewer points get finer quadrature
+        step = (
+            100 if find((Integrated, Summed), *formula.expressions) else _CHUNK // len(formula.plan) + 100
+        )  # fewer points get finer quadrature
         with tuned():
             for start in range(0, len(points), step):
                 site = formula.site(points[start : start + step], Patch(self.problem.box))
@@ -118,11 +131,10 @@ class Solution:
             )
 
     def _admitted(self, points: Array) -> Array:
-        names, box, admitted = self.problem.coordinates, self.problem.box, self.problem.domain.admitted(points)
+        box, admitted = self.problem.box, self.problem.domain.admitted(points)
         outside = np.flatnonzero(np.isnan(admitted[:, 0]))
         if outside.size:
-            point = ", ".join(f"{name} = {value:g}" for name, value in zip(names, points[outside[0]]))
-            ranges = ", ".join(f"{name} from {low:g} to {high:g}" for name, low, high in zip(names, box.low, box.high))
+            point, ranges = self.problem.listed(dict(enumerate(points[outside[0]]))), self.problem.ranges()
             if self.problem.domain.shape and box.contains(points[outside[0]]):
                 ranges = f"the shape {self.problem.statement.domain['shape']}"
             raise InputError(
@@ -169,6 +181,13 @@ class Solution:
                 f"{lead} {seconds:.1f} s: the estimated error is {error:.1e}, {relation} the tolerance of {tol:g}.",
                 f"So values are typically off by 1 part in {parts:,.0f} of the solution's variation.",
             ]
+        if worst := self.report.get("worst_parameters"):
+            at = ", ".join(f"{name} = {value:.3g}" for name, value in worst.items())
+            lines.append(f"The estimate covers the whole of each parameter's range. The error is largest at {at}.")
+        if "remote_error_estimate" in self.report:
+            remote = self.report["remote_error_estimate"]
+            there = "the solution is not to be trusted" if remote is None else f"the estimated error is {remote:.1e}"
+            lines.append(f"That is at random points, which avoid the centre and the diagonal. Around those, {there}.")
         for name, entry in self.report["inferred"].items():
             value, error = entry["value"], entry["stderr"]
             digits = int(np.clip(np.log10(abs(value) / error + 1) + 2.5, 2, 10)) if error else 10
@@ -189,3 +208,13 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"<Solution of {self.problem.title or ', '.join(self.problem.unknowns)!r}: {self._standing()}>"
+
+
+def _components(vector: Vector, given: ArrayLike) -> dict[str, Any]:
+    count, shape = len(vector.axes), np.shape(given)
+    if shape and shape[-1] != count:
+        raise InputError(
+            f"{vector.name} has {count} components, so its array's last axis must be that long, not {shape[-1]}."
+        )
+    columns = np.moveaxis(np.broadcast_to(given, shape or (count,)), -1, 0)
+    return {f"{vector.name}{place}": column for place, column in enumerate(columns, 1)}

@@ -30,7 +30,10 @@ _MODULES = {
     "Constant": "joined",
     "Overlaid": "composite",
     "Piecewise": "composite",
-} | {kind: kind.lower() for kind in ("Charted", "Fourier", "Convolutional", "Recurrent", "Transformer", "Decomposed")}
+} | {
+    kind: kind.lower()
+    for kind in ("Charted", "Pooled", "Fourier", "Convolutional", "Recurrent", "Transformer", "Decomposed")
+}
 
 
 def check_target(folder: Path) -> None:

@@ -50,6 +50,8 @@ def solve_auto(
 
 def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
     """With a network for each region in which the sources are smooth, and for each side of a narrow gap."""
+    if problem.domain.bulk:
+        return System.of(problem)
     cuts = gap_cuts(System.of(problem), rng) if problem.domain.shape else []
     for sources, planes in (True, cuts), (True, []):
         with contextlib.suppress(InputError):  # too many regions

@@ -77,7 +77,8 @@ class March:
             refiner.round(refiner.runners[0])
             least = min(each.misfit for each in tried)
             plateau = len(tried) > 3 and self.system.box.dimension > 1 and least > 0.5 * tried[-3].misfit
-            if least < _ROUGH or plateau or refiner.done:
+            # Over a vector coordinate an untrained network has no grip on any window.
+            if least < _ROUGH or plateau or refiner.done or self.system.problem.domain.bulk:
                 break
             length /= 3
         refiner = next(each for each in tried if each.done or each.misfit <= max(_ROUGH, 1.5 * least))
@@ -122,12 +123,12 @@ class March:
         if self.parts:
             system, legacy = Legacy.after(self.parts[-1], system, self.moving)
             # Once a field has died away, what is left of it is the error of earlier windows, and not worth fitting.
-            floor = np.maximum(floor, min(100 * tol, 1) * pooled(self.parts)[1])
+            floor = np.maximum(floor, min(100 * tol, 1) * np.atleast_2d(pooled(self.parts)[1]).min(axis=0))
         moments = [(part.mean, part.deviation, part.error) for part in self.parts]
-        volumes = [float(np.prod(each.width)) for each in (*(part.candidate.box for part in self.parts), box)]
+        boxes = [*(part.candidate.box for part in self.parts), box]
 
         def goal(mean: Array, deviation: Array, error: Array) -> Array:
-            size = yardstick(*pool(volumes, [*moments, (mean, deviation, error)])[:2], error, self.natural)
+            size = yardstick(*pool(boxes, [*moments, (mean, deviation, error)])[:2], error, self.natural)
             # A field that has barely stirred yet would otherwise ask for more digits than there are.
             return tol * (size if end == self.moving.end else np.maximum(size, 100 * NOISE * self.natural))
 

@@ -11,7 +11,7 @@ from colloca.networks.trial import Trial
 from colloca.problem.evolution import evolution, order_in
 from colloca.problem.problem import Problem
 from colloca.strategies.recipe import Recipe
-from colloca.strategies.starts import network_for
+from colloca.strategies.starts import network_for, pooled_network
 from colloca.training.adapters import AdaptedFeed, Adapter
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.samplers import R3, ResidualBased, Uniform
@@ -52,6 +52,8 @@ def network(system: System, recipe: Recipe) -> Network:
     def make(periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
         if region is None:  # an unknown over only some coordinates
             return MLP(periodic, outputs, widths(10, 2, 16), sharpness=2.0)
+        if (vector := problem.scope.vector) and not callable(recipe.network):
+            return pooled_network(system, MLP(periodic, outputs, widths(14, 3), activation, 2.0), vector.axes, 0)
         band = tuple(10.0 if axis == time else 1.0 if periodic[axis] else 3.3 for axis in range(dimension))
         # The others need JAX, which takes a while to import.
         if callable(recipe.network):

@@ -142,6 +142,14 @@ def _check_fit(problem: Problem, recipe: Recipe) -> None:
             raise InputError(
                 f"{part} follows time from initial conditions, and this problem has none. Choose another method."
             )
+    if (
+        problem.scope.vector
+        and (
+            recipe.network in CHOICES["network"][1:] or recipe.strategy in ("xpinn", "fbpinn") or any(problem.periodic)
+        )
+        and (recipe.name != "auto" or recipe.network)
+    ):
+        raise InputError("a vector coordinate takes one mlp, and is periodic only under auto. Choose another method.")
     if recipe.network == "rnn" and problem.scope.time is None:
         raise InputError("an rnn runs over time, and this problem is steady. Choose another network.")
     if recipe.network == "cnn" and len(problem.coordinates) > 3:

@@ -96,6 +96,9 @@ class Refiner:
         """`floor` is the least scale that each unknown may be given, and the networks get inputs for the `layers`."""
         self.job, self.system, self.goal, self.floor, self.legacy = job, system, goal, floor, legacy
         self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng, job.objective)
+        self.tol = self.sampler.allowance = float(
+            np.min(goal(scales.offset, scales.scale, 0 * scales.scale) / scales.scale)
+        )
         self.runners = [job.runner(network, system, scales) for network in job.networks(system, layers)]
         self.unit = max(network.size for network in job.networks(system))
         self.remedy: Callable[[Refiner, Runner], None] | None = None  # for a runner that has stalled
@@ -139,7 +142,21 @@ class Refiner:
             if self.legacy and not self.remedy and all(runner.effort for runner in self.runners) and self.misfit > 0.3:
                 break  # neither has any grip, and a shorter window is the cheaper remedy
             self.round(min((runner for runner in self.runners if runner.chances), key=lambda runner: runner.handicap))
+        if self.done:
+            self._reach_remote()
         return self.done
+
+    def _reach_remote(self) -> None:
+        """Spend the margin on a vector coordinate's centre and diagonal, for as long as that pays."""
+        while (best := self.best) and best.remote > self.tol and self.excess(best) <= 1 and not self.monitor.expired:
+            self.sampler.allowance *= float(np.clip(1 / self.excess(best), 3, 100))
+            runner = self.leader
+            runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), 10, self.monitor)
+            evidence = examine(enrich(runner.trial, self.sampler).trial, self.sampler, self.legacy)[0]
+            if self.excess(evidence) <= 1 and evidence.remote < best.remote:
+                self.best = evidence
+            if not evidence.remote < best.remote / 2:
+                return
 
     def conclude(self) -> Evidence:
         """The best evidence, after examining the most promising candidate if that has not been done."""
@@ -207,6 +224,7 @@ class Refiner:
         if not self.done:
             if misfit < 0.02:
                 self._rescale(sample.mean(axis=0), np.maximum(sample.std(axis=0), self.floor))
+            self.sampler.allowance /= 3 if stalled else 1
             if should_grow and self.remedy:
                 self.remedy(self, runner)
 

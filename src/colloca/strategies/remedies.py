@@ -28,7 +28,7 @@ class Remedies:
 
     def __init__(self, system: System) -> None:
         self.system, self.continued = system, False
-        self.attached: list[tuple[list[Focus], float]] | None = None
+        self.attached: list[tuple[list[Focus], float]] | None = [] if system.problem.domain.bulk else None
         # Each diagnosis with its remedy, which returns whether it applied. The first that does is the only one used.
         self.table: list[Callable[[Refiner, Runner, Residual], bool]] = [
             self.at_a_wall,
@@ -38,6 +38,8 @@ class Remedies:
             self.too_nonlinear,
             self.everywhere,
         ]
+        if system.problem.domain.bulk:  # among many dimensions no place holds enough volume to be treated by itself
+            del self.table[:-1]
 
     def __call__(self, refiner: Refiner, runner: Runner) -> None:
         # A witness has removed what is merely rough, so what it leaves shows the obstacle best.
@@ -81,6 +83,8 @@ class Remedies:
     @functools.cached_property
     def evident(self) -> list[Focus]:
         """Very long ranges, holes, and the corners that jut into a region."""
+        if self.system.problem.domain.bulk:
+            return []
         if not (self.system.problem.domain.shape or self.system.division):
             return graded(self.system)
         jutting = [focus for focus in self._corners if focus.wedge and focus.wedge.opening > np.pi + 1]
@@ -178,7 +182,7 @@ def _lasting(refiner: Refiner) -> bool:
 
 def onsets(refiner: Refiner, moving: Evolution) -> list[Layer]:
     """The starting layers at which the latest fit stalls. They need new networks, with inputs for them."""
-    if refiner.done or refiner.job.network:
+    if refiner.done or refiner.job.network or refiner.system.problem.domain.bulk:
         return []
     system, rough, rng = refiner.system, refiner.latest, refiner.job.rng
     possible = list(onset_layers(system, moving, rough, rng))

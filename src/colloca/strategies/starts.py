@@ -3,15 +3,22 @@
 import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from colloca.arrays import rms
 from colloca.discretise.layers import Layer
 from colloca.discretise.system import System
 from colloca.networks.base import Network
 from colloca.networks.composite import Piecewise
 from colloca.networks.joined import Constant, Joined
 from colloca.networks.mlp import MLP
+from colloca.networks.pooled import MOST_SUMS, Pooled, series
+from colloca.problem.patches import Wide
 
 # By the number of coordinates: the sine layer's width and highest frequency, and the deep network's widths.
 _SIZES = {1: (16, 12.0, (7, 7, 7)), 2: (100, 9.0, (11,) * 4), 3: (110, 4.5, (14,) * 4), 4: (150, 3.0, (18,) * 4)}
+_SUMS, _MOST_DIRECT = 6, 200  # over a vector coordinate: the sums to start with, and the components fed in singly
+_USUAL = 0.7  # how far those sums are sized to suit uniform points, and not remote ones
 
 # From which coordinates are periodic, the number of outputs, and the region; None for a network over only some axes.
 Maker = Callable[[tuple[bool, ...], int, int | None], Network]
@@ -50,7 +57,7 @@ def plain_networks(
     periodic: tuple[bool, ...], outputs: int, share: float = 1.0, extras: tuple[str, ...] = ()
 ) -> tuple[MLP, MLP]:
     """A layer of waves and a deep network, with that share of the usual weights and with further inputs."""
-    width, frequency, depths = _SIZES[len(periodic)]
+    width, frequency, depths = _SIZES[min(len(periodic), 4)]
     width, frequency = round(width * share), frequency * share ** (1 / len(periodic))
     if len(periodic) == 1:
         width += 8 * (outputs - 1 + len(extras))
@@ -64,8 +71,49 @@ def plain_networks(
     )
 
 
-def starting_networks(system: System, layers: Sequence[Layer] = ()) -> tuple[Network, Network]:
+def pooled_network(system: System, like: MLP, direct: Sequence[int], sums: int) -> Pooled:
+    """With the layers of `like`. Its inputs are the scalar coordinates, these components, and that many sums."""
+    patch, rng = system.interior, np.random.default_rng(0)
+    assert isinstance(patch, Wide)
+    bulk, basis = patch.bulk, []
+    if sums:
+        samples = bulk.sample(1000, rng, False), bulk.remote(1000, rng, False, [0, 1][: len(bulk.axes)])
+        wraps = like.periodic[bulk.axes.start]
+        usual, remote = (series((each - bulk.centre) / bulk.half, wraps, MOST_SUMS).sum(axis=2) for each in samples)
+        # Each sum adds only what those before it lack, and the later ones start faint, as most solutions are smooth.
+        factors = np.linalg.inv(np.linalg.qr(np.vstack([usual, remote]), "r"))[:, 1:]
+        factors[0] -= (usual @ factors).mean(axis=0) / len(bulk.axes)
+        sizes = 3 * rms(usual @ factors, axis=0) ** _USUAL * rms(remote @ factors, axis=0) ** (1 - _USUAL)
+        factors /= sizes * np.maximum(np.arange(MOST_SUMS) // (1 + wraps), 1) ** 2
+        basis = [tuple(column[: place + 2].tolist()) for place, column in enumerate(factors.T)]
+    inputs = tuple(axis for axis in range(len(like.periodic)) if axis in direct or axis not in bulk.axes)
+    shape = like.periodic, like.outputs, like.widths, like.activation, like.sharpness
+    return Pooled(*shape, direct=inputs, span=(bulk.axes.start, bulk.axes.stop), basis=tuple(basis), sums=sums)
+
+
+def _wide_networks(system: System, axes: range) -> list[Network]:
+    """Waves and a deep network that share their structure across components, and a deep one that shares none."""
+    singled = system.problem.singled
+    # Readings may show any asymmetry. Sums still help where there are not too many components to tell apart.
+    shared = axes if system.problem.readings and len(axes) <= _MOST_DIRECT else singled[:_MOST_DIRECT]
+
+    def make(kind: int, periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
+        if region is None:
+            return plain_networks(periodic, outputs)[kind > 0]
+        direct, sums = (axes, 0) if kind == 2 else (shared, _SUMS)
+        inputs = len(periodic) - len(axes) + len(direct) + sums
+        width = round(np.clip(900 / (inputs + 14), 6, 14) * outputs**0.3)
+        like = MLP(periodic, outputs, (width,) * 3, "tanh", 2.5)
+        waves = MLP(periodic, outputs, (max(600 // (inputs + 1 + outputs), 6),), "sin", 6.0)
+        return pooled_network(system, like if kind else waves, direct, sums)
+
+    return [network_for(system, functools.partial(make, kind)) for kind in range(2 + (len(axes) <= _MOST_DIRECT))]
+
+
+def starting_networks(system: System, layers: Sequence[Layer] = ()) -> list[Network]:
     """Of waves and deep, with inputs for the thin `layers`."""
+    if vector := system.problem.scope.vector:
+        return _wide_networks(system, vector.axes)
     # Many regions share the weights of a few.
     share = min(1.0, (8 / len(system.parts)) if system.box.dimension == 1 else len(system.parts) ** -0.6)
 
@@ -75,4 +123,4 @@ def starting_networks(system: System, layers: Sequence[Layer] = ()) -> tuple[Net
         ]
         return plain_networks(periodic, outputs, share, tuple(dict.fromkeys(own)))[kind]
 
-    return network_for(system, functools.partial(make, 0)), network_for(system, functools.partial(make, 1))
+    return [network_for(system, functools.partial(make, kind)) for kind in range(2)]

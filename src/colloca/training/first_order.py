@@ -12,7 +12,7 @@ import optax
 from colloca.arrays import Array
 from colloca.discretise.batch import Batch
 from colloca.networks.base import Network
-from colloca.networks.taylor import Plan
+from colloca.networks.taylor import Plan, stretch
 from colloca.networks.trial import Trial
 
 
@@ -36,7 +36,7 @@ class _Traced(NamedTuple):
             )
             inputs = jnp.column_stack([inputs, found])
         jets = self.network.jets(self.weights, inputs, plan)
-        factors = jnp.prod(self.half_width ** -np.array(plan, float), axis=1)[:, None, None] * self.scale
+        factors = stretch(plan, 1 / self.half_width) * self.scale
         return jets * factors + np.eye(len(plan), 1)[:, :, None] * self.offset
 
 
