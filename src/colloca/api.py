@@ -1,29 +1,25 @@
-"""`solve`, `compare` and `load`."""
+"""`solve`, `resume`, `compare` and `load`."""
 
-import dataclasses
-import functools
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from colloca.errors import InputError, located
-from colloca.linalg.machine import tuned
+from colloca.linalg.machine import Machine
 from colloca.problem.checks import check
 from colloca.problem.problem import Problem
-from colloca.problem.regions import anchor_of
 from colloca.results import storage
 from colloca.results.comparison import Comparison
+from colloca.results.folder import claimed
 from colloca.results.solution import Solution
-from colloca.strategies import parts
-from colloca.strategies.auto import solve_auto
-from colloca.strategies.named import Run
-from colloca.strategies.recipe import METHODS, entry_settings, recipe_for
-from colloca.training.monitor import Monitor, Progress
+from colloca.solver import Solver
+from colloca.strategies.recipe import METHODS, entry_settings
+from colloca.training.monitor import Progress
 
 
 class NotConverged(RuntimeError):
@@ -44,53 +40,71 @@ def solve(
     time: float = 300.0,
     seed: int = 0,
     method: str | None = None,
+    output: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    memory: float | None = None,
     progress: Callable[[Progress], None] | None = None,
+    stop: threading.Event | None = None,
     **settings: Any,
 ) -> Solution:
     """Solve until the estimated error is within `tol`, or raise NotConverged with the best solution found.
 
-    After `time` seconds the solver stops and judges what it has. `progress` is called as the work goes on.
+    After `time` seconds, or once `stop` is set, the solver stops and judges what it has. `progress` is called as the
+    work goes on. With `output`, a run folder is written, and kept up to date so that `resume` can go on from it.
+    `memory` is in gigabytes, by default half the machine's. `device` is "auto", "cpu" or "jax".
     `method` and `settings`, such as `network="cnn"` or `optimizer="adam"`, override the problem's [method] table.
     """
-    _validate(problem, tol, time, seed)
-    recipe = recipe_for(problem, {"name": method} | settings)
-    monitor, rng = Monitor(time, progress), np.random.default_rng(seed)
-    goal = min(tol, 0.1)  # a rougher answer than this is not told apart from a wrong one
-    with tuned():
-        if recipe.name != "auto":
-            outcome = Run(problem, recipe, goal, rng, monitor).solve()
-        else:
-            chosen = recipe.network or recipe.width or recipe.depth
-            outcome = solve_auto(
-                problem, goal, rng, monitor, functools.partial(parts.network, recipe=recipe) if chosen else None
-            )
-    verdict = outcome.verdict
-    report: dict[str, Any] = {
-        "status": verdict.status,
-        "error_estimate": verdict.error_estimate,
-        "tolerance": float(tol),
-        "seconds": monitor.seconds,
-        "diagnosis": [dataclasses.asdict(each) for each in verdict.diagnosis],
-        **verdict.slices,
-        "inferred": {},
-        **{key: found for key, found in outcome.findings.items() if key != "errors"},
-        "decisions": monitor.decisions,
-        "title": problem.title,
-        "method": recipe.label,
-        "seed": int(seed),
-        "steps": monitor.progress.steps,
-        "windows": len(outcome.field.pieces),
-        "parameters": sum(piece.size for piece in outcome.field.pieces),
-    }
-    solution = Solution(problem, outcome.field, report, monitor.history)
-    for name in (name for name in problem.unknowns if name not in problem.varying):
-        value = float(solution.evaluate([name], anchor_of(problem.domain)[None])[0, 0])
-        report["inferred"][name] = {"value": value, "stderr": None} | outcome.findings.get("errors", {}).get(name, {})
-    if problem.costs:
-        report["minimum"] = float(
-            solution.evaluate([problem.statement.minimize], anchor_of(problem.domain)[None])[0, 0]
+    _validate(problem, tol, time, seed, memory)
+    machine = Machine.of(device, memory)
+    with _writing(output, overwrite, machine) as folder:
+        return _converged(
+            Solver(problem, tol, seed, {"name": method} | settings, machine, folder).run(time, progress, stop)
         )
-    if verdict.status != "converged":
+
+
+def resume(
+    folder: str | PathLike[str],
+    *,
+    tol: float | None = None,
+    time: float = 300.0,
+    device: str = "auto",
+    memory: float | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    stop: threading.Event | None = None,
+) -> Solution:
+    """Go on with the solve in a run folder for up to `time` more seconds, to its own tolerance or to another."""
+    machine, _ = Machine.of(device, memory), load(folder)
+    with _writing(folder, True, machine) as own:
+        earlier = load(folder)  # again, now that nothing else can be writing it
+        problem, seed, tol = (
+            earlier.problem,
+            earlier.report["seed"],
+            earlier.report["tolerance"] if tol is None else tol,
+        )
+        if earlier.status == "converged" and (earlier.error_estimate or 0) <= tol:
+            return earlier
+        if not earlier.unfinished or problem.functions:
+            raise InputError(
+                f"'{folder}' was solved with Python functions or classes, which it does not hold. Solve again."
+            )
+        _validate(problem, tol, time, seed, memory)
+        solver = Solver(problem, tol, seed, dict(earlier.unfinished["settings"]), machine, own, earlier)
+        return _converged(solver.run(time, progress, stop))
+
+
+@contextmanager
+def _writing(folder: str | PathLike[str] | None, overwrite: bool, machine: Machine) -> Iterator[Path | None]:
+    """Of the processes of a shared solve, only the first writes."""
+    if folder is None or (machine.devices and machine.devices.process):
+        yield None
+        return
+    with claimed(Path(folder), overwrite):
+        yield Path(folder)
+
+
+def _converged(solution: Solution) -> Solution:
+    if solution.status != "converged":
         raise NotConverged(solution)
     return solution
 
@@ -140,7 +154,7 @@ def load(folder: str | PathLike[str]) -> Solution:
     return Solution(*storage.load(Path(folder)))
 
 
-def _validate(problem: Problem, tol: float, time: float, seed: int) -> None:
+def _validate(problem: Problem, tol: float, time: float, seed: int, memory: float | None = None) -> None:
     if not isinstance(problem, Problem):
         raise InputError("a Problem is needed. Build one, or read a file with Problem.load(path).")
     if not (isinstance(tol, Real) and 0 < tol < 1):
@@ -149,4 +163,6 @@ def _validate(problem: Problem, tol: float, time: float, seed: int) -> None:
         raise InputError(f"the time limit is {time!r}. Give a positive number of seconds.")
     if not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"the seed is {seed!r}. Give a whole number, 0 or more.")
+    if not (memory is None or (isinstance(memory, Real) and 0 < memory < math.inf)):
+        raise InputError(f"the memory limit is {memory!r}. Give a positive number of gigabytes.")
     check(problem)

@@ -1,4 +1,4 @@
-"""The error for anything that the user can put right."""
+"""The errors for anything that the user can put right."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,10 @@ from contextlib import contextmanager
 
 class InputError(ValueError):
     """The input is wrong. The message names the place, the cause and the fix."""
+
+
+class PeerLost(RuntimeError):
+    """Another process of a shared solve has stopped, or no longer agrees with this one."""
 
 
 @contextmanager

@@ -41,7 +41,7 @@ class Evidence:
     stability: float  # the largest change in the scaled fields for a unit of residual
     mode: Array  # the change in the witness's parameters that attains it
     worst: tuple[str, Array]  # the equation or condition, and the point, of the witness's largest residual
-    remote: float = 0.0  # the relative error around a vector coordinate's centre and diagonal
+    remote: tuple[float, ...] = ()  # the relative errors around a vector coordinate's centre, and its diagonal
     leak: tuple[int, Array] | None = None  # an unknown, and a point of that coordinate's boundary that leaves it free
 
     @property
@@ -111,6 +111,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     rate = np.maximum(usual, usual ** (1 - caution) * worst_case**caution)
     # Fitting on a finite sample also leaks a little of the residual into the weakest mode.
     rate = rate + response / np.sqrt(sum(group.weights.size for group in fit.batch.groups))
+    places = (False, True) if sampler.system.problem.domain.bulk else ()
     evidence = Evidence(
         candidate,
         witness,
@@ -124,9 +125,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         stability=stability,
         mode=mode,
         worst=_worst(held_out, witness),
-        remote=slices.remote_error(candidate, witness, sampler, worst_case)
-        if sampler.system.problem.domain.bulk
-        else 0,
+        remote=tuple(slices.remote_error(candidate, witness, sampler, worst_case, each) for each in places),
         leak=leaking,
     )
     return evidence, fit.trial

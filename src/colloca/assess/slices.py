@@ -44,13 +44,13 @@ def least_share(problem: Problem) -> float:
     return 0.03 if any(low <= 0 <= high for low, high in ends) else 1e-4
 
 
-def remote_error(candidate: Trial, witness: Trial, sampler: GuidedSampler, rate: Array) -> float:
-    """The worst field's relative error around a vector coordinate's centre and diagonal.
+def remote_error(candidate: Trial, witness: Trial, sampler: GuidedSampler, rate: Array, diagonal: bool) -> float:
+    """The worst field's relative error around a vector coordinate's centre, or around its diagonal.
 
     `rate` is the error that a unit of residual causes. The witness may have given up there, so its residual counts.
     """
     blocks = [block for block in sampler.system.blocks if has_remote(block)]
-    found = [sampler.remote(block, witness, POINTS) for block in blocks]
+    found = [sampler.remote(block, witness, POINTS // 2, diagonal) for block in blocks]
     left = np.sqrt(
         sum(np.sum((residuals * weights) ** 2) / max(len(points), 1) for points, residuals, weights in found)
     )

@@ -32,6 +32,7 @@ class Outcome:
     field: Windows
     verdict: Verdict
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # from readings, for the report
+    state: Any = None  # what a later solve needs to go on from here
 
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:
@@ -69,6 +70,6 @@ def _slices(problem: Problem, parts: Sequence[Evidence], natural: Array) -> dict
         worst = (error / yardstick(mean, deviation, error, natural))[1:].max(axis=1).argmax()
         found["worst_parameters"] = dict(zip(problem.statement.parameters, parameter_values(problem)[worst].tolist()))
     if problem.scope.vector:
-        remote = float(np.max([part.remote for part in parts]))
-        found["remote_error_estimate"] = remote if remote <= _USABLE else None
+        worst = zip(("centre", "diagonal"), np.max([part.remote for part in parts], axis=0).tolist())
+        found["error_around"] = {place: error if error <= _USABLE else None for place, error in worst}
     return found

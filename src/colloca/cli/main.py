@@ -1,11 +1,12 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
+import functools
 import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,7 +16,7 @@ from colloca.examples import catalogue
 if TYPE_CHECKING:
     from colloca.problem.problem import Problem
 
-WRONG_INPUT, NOT_CONVERGED = 2, 3
+WRONG_INPUT = 2
 
 app = typer.Typer(
     help="Solve differential equations with neural networks, and say how wrong the answer may be.",
@@ -29,6 +30,15 @@ File = Annotated[str, typer.Argument(metavar="FILE", help="A problem file, or th
 Run = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that solve wrote.")]
 Seed = Annotated[int, typer.Option(help="Fixes the random choices.")]
 Tolerance = Annotated[float, typer.Option(help="The relative error to reach.")]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", help="auto (a GPU if JAX finds one), cpu, or jax (all of JAX's devices).")
+]
+Memory = Annotated[float | None, typer.Option(metavar="GB", help="For the arrays. Default: half of the machine's.")]
+Coordinator = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Share the solve with other processes, which meet there.")
+]
+Processes = Annotated[int, typer.Option(metavar="N", envvar="SLURM_NTASKS", help="How many share it.")]
+Process = Annotated[int, typer.Option(metavar="K", envvar="SLURM_PROCID", help="Which this is, from 0.")]
 _METHODS = "auto (the default), plain, causal, self-adaptive, r3, xpinn, fbpinn, msffn, curriculum or marching."
 Settings = Annotated[
     list[str] | None,
@@ -87,25 +97,48 @@ def solve(
     optimizer: Annotated[
         str | None, typer.Option(metavar="NAME", help="gauss-newton, adam, lbfgs or adam+lbfgs.")
     ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that DIR already holds.")] = False,
+    device: Device = "auto",
+    memory: Memory = None,
+    coordinator: Coordinator = None,
+    processes: Processes = 1,
+    process: Process = 0,
 ) -> None:
     """Solve a problem, print the verdict and write a run folder."""
     from colloca import api
-    from colloca.cli import progress
-    from colloca.results import storage
+    from colloca.cli.running import run_to_end
 
     with _plain_errors():
-        problem = _checked(file, settings)
-        if output:
-            storage.check_target(output)
-        with progress.shown() as observer:
-            parts = {"method": method, "network": network, "optimizer": optimizer}
-            solution = api.attempt(problem, tol=tol, time=time, seed=seed, progress=observer, **parts)
-        print(f"{problem.title}\n{solution.summary()}", flush=True)
-        folder = output or _unused(Path(file).stem, ".run")
-        solution.save(folder)
-        solution.plot().savefig(folder / storage.PICTURE)
-        print(f"Saved in {folder}, with a picture in {folder / storage.PICTURE}")
-    raise typer.Exit(0 if solution.status == "converged" else NOT_CONVERGED)
+        problem, folder = _checked(file, settings), output or _unused(Path(file).stem, ".run")
+        options: dict[str, Any] = {
+            "method": method,
+            "network": network,
+            "optimizer": optimizer,
+            "output": folder,
+            "overwrite": overwrite,
+        }
+        start = functools.partial(api.solve, problem, tol=tol, time=time, seed=seed, memory=memory, **options)
+        raise typer.Exit(run_to_end(start, folder, device, coordinator, processes, process))
+
+
+@app.command()
+def resume(
+    run: Run,
+    tol: Annotated[float | None, typer.Option(help="The relative error to reach. Default: the run's own.")] = None,
+    time: Annotated[float, typer.Option(metavar="SECONDS", help="How much longer to go on for.")] = 300,
+    device: Device = "auto",
+    memory: Memory = None,
+    coordinator: Coordinator = None,
+    processes: Processes = 1,
+    process: Process = 0,
+) -> None:
+    """Go on with a solve that was stopped, or take a finished one to a tighter tolerance."""
+    from colloca import api
+    from colloca.cli.running import run_to_end
+
+    with _plain_errors():
+        start = functools.partial(api.resume, run, tol=tol, time=time, memory=memory)
+        raise typer.Exit(run_to_end(start, run, device, coordinator, processes, process))
 
 
 @app.command("eval")
@@ -201,8 +234,8 @@ def compare(
 def report(run: Run) -> None:
     """Write a run's report, one self-contained HTML page, into its folder."""
     from colloca import api
+    from colloca.results.folder import PAGE
     from colloca.results.page import report_page
-    from colloca.results.storage import PAGE
 
     with _plain_errors():
         (run / PAGE).write_text(report_page(api.load(run)), encoding="utf-8")

@@ -28,12 +28,37 @@ class Group:
     def residuals(self, field: Field) -> Array:
         return self.weights * (self.block.formula.values(field, self.site) - self.targets)
 
+    def share(self, picked: slice) -> "Group":
+        """Some of its points."""
+        count = len(self.site.points)
+
+        def cut(values: Array) -> Array:
+            return values[..., picked] if np.shape(values)[-1:] == (count,) else values
+
+        held = tuple((site, weights, cut(groups)) for site, weights, groups in self.site.held)
+        site = Site(self.site.points[picked], tuple(map(cut, self.site.given)), held)
+        return Group(self.block, site, cut(self.weights), cut(self.plain), cut(self.targets))
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     groups: tuple[Group, ...]  # whose residuals must vanish
     goals: tuple[Group, ...] = ()  # whose residuals need only be least; their rows come last
     emphasis: float = 0.0  # the factor on the goals' own weights
+
+    @property
+    def rows(self) -> int:
+        return sum(group.weights.size for group in self.groups + self.goals)
+
+    def shares(self, count: int) -> list[tuple[Array, "Batch"]]:
+        """That many batches which divide the points evenly, each after the numbers of its rows."""
+        groups, found = list(zip(self.groups + self.goals, self.split(np.arange(self.rows)))), []
+        for picked in (slice(start, None, count) for start in range(count)):
+            kept = [(group.share(picked), rows[:, picked].ravel()) for group, rows in groups if rows[:, picked].size]
+            found.append(
+                (np.concatenate([np.arange(0), *(rows for _, rows in kept)]), Batch(tuple(group for group, _ in kept)))
+            )
+        return found
 
     def residual(self, field: Field) -> Array:
         return np.concatenate([group.residuals(field).ravel() for group in self.groups + self.goals])
@@ -61,8 +86,7 @@ class Batch:
     def linearise(self, trial: Trial, about: Field | None = None) -> tuple[Array, Array]:
         """The residual and its Jacobian by the parameters. With `about`, of the equations linearised there."""
         groups = self.groups + self.goals
-        count = sum(group.weights.size for group in groups)
-        residual, jacobian = np.empty(count), np.empty((count, trial.size))
+        residual, jacobian = np.empty(self.rows), np.empty((self.rows, trial.size))
         for group, part, rows in zip(groups, self.split(residual), self.split(jacobian)):
             values, probes = group.block.formula.linearise(about or trial, group.site)
             for points, plan, jets, cotangents, mixing in probes if about else ():

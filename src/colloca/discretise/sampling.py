@@ -116,17 +116,18 @@ class GuidedSampler:
 
     def _remote_group(self, trial: Trial, group: Group, misfit: float) -> Group:
         """Remote points have no volume, so they count for no more than the others do, nor than the allowance."""
-        points, residuals, weights = self.remote(group.block, trial, int(_REMOTE * len(group.site.points)))
+        count = int(_REMOTE * len(group.site.points)) + 4
+        points, residuals, weights = self.remote(group.block, trial, count, np.arange(count)[:, None] % 2)
         sizes = np.maximum(np.linalg.norm(weights * residuals, axis=0), 1e-300)
         weights *= np.minimum(1, min(misfit, self.allowance) / sizes) / np.sqrt(len(group.site.points))
         return Group.at(group.block, points, weights)
 
-    def remote(self, block: Block, trial: Trial, count: int) -> tuple[Array, Array, Array]:
+    def remote(self, block: Block, trial: Trial, count: int, diagonal: Array) -> tuple[Array, Array, Array]:
         """Points around a vector coordinate's centre and diagonal, their residuals, and 1 over their terms' sizes."""
         assert isinstance(block.patch, Wide)
         axes = block.patch.bulk.axes
         free = [axis - axes.start for axis in {*axes[:2], *self.system.problem.singled[:6]}]
-        points = block.patch.remote(count + 4, self.rng, sorted(free))
+        points = block.patch.remote(count, self.rng, sorted(free), diagonal)
         if not len(points):
             return points, np.empty((len(block.names), 0)), np.empty((len(block.names), 0))
         residuals, sizes = term_sizes(block, trial, points)

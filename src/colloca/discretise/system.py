@@ -145,7 +145,9 @@ class System:
     def counts(self, rows: int) -> list[int]:
         """Points for each block, when the equations have `rows` residuals."""
         interior, dimension = max(rows // len(self.blocks[0].names), 50), self.box.dimension
-        spacing = 3.0 if dimension == 2 else 0.7 if self.problem.domain.bulk else 1.5
+        spacing = 3.0 if dimension == 2 else 1.5
+        if self.problem.domain.bulk and dimension > 4:  # the boundary is nearly as large, and says as much
+            interior, spacing = interior * 2 // 3, 0.6
         counts = [
             int(spacing * patch.extent * interior ** (patch.dimension / dimension)) if patch.dimension else 1
             for patch in (block.patch for block in self.blocks[1:])

@@ -46,13 +46,16 @@ class Bulk:
             return self._placed(rng.standard_normal(size), rng.random(count) ** (1 / size[1]), rng, rim)
         return self._placed(rng.uniform(-1, 1, size), None, rng, rim)
 
-    def remote(self, count: int, rng: Rng, rim: bool, free: list[int]) -> Array:
+    def remote(self, count: int, rng: Rng, rim: bool, free: list[int], diagonal: Array) -> Array:
         """Points that uniform ones never come near, yet that people ask about: around the centre and the diagonal.
 
-        All components but those in `free` lie in a random part of their range.
+        All components but those in `free` lie in one random part of their range. That is about its middle, unless
+        `diagonal` is set, for all the points or in a column for each.
         """
         spread = rng.random((count, 1))
-        points = (1 - spread) * rng.uniform(-1, 1, (count, 1)) + spread * rng.uniform(-1, 1, (count, len(self.axes)))
+        points = diagonal * (1 - spread) * rng.uniform(-1, 1, (count, 1)) + spread * rng.uniform(
+            -1, 1, (count, len(self.axes))
+        )
         lengths = len(self.axes) ** rng.uniform(0, 0.8 * self.round, (count, 1))
         points[:, free] = lengths * rng.uniform(-1, 1, (count, len(free)))
         return self._placed(points, rng.random(count), rng, rim)

@@ -1,37 +1,88 @@
 """min |J d + r|² + damping² |d|², by Cholesky when speed matters and by QR when accuracy does."""
 
 import copy
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from colloca.arrays import Array, Rng
+from colloca.linalg.machine import in_use
 
 _MODES = 12
 
 
-class NormalEquations:
-    """One Gram matrix, factored for as many dampings as a step needs. It is the smaller of JᵀJ and JJᵀ."""
+class Equations(Protocol):
+    """A Jacobian J, ready for a step's several dampings and right sides."""
+
+    def factor(self, damping: float) -> bool:
+        """Whether the damped matrix is positive definite in floating point."""
+
+    def solve(self, residual: Array) -> Array:
+        """The step d."""
+
+    def times(self, step: Array) -> Array:
+        """J d."""
+
+
+class _Gram:
+    gram: Array
+
+    def factor(self, damping: float) -> bool:
+        self.lower = self.gram.copy(order="F")
+        self.lower[np.diag_indices_from(self.lower)] += damping**2
+        return not lapack.dpotrf(self.lower, lower=True, clean=False, overwrite_a=True)[1]
+
+    def _inverse(self, vector: Array) -> Array:
+        return blas.dtrsv(self.lower, blas.dtrsv(self.lower, vector, lower=True), lower=True, trans=True)
+
+
+class NormalEquations(_Gram):
+    """By the smaller of JᵀJ and JJᵀ."""
 
     def __init__(self, jacobian: Array) -> None:
         self.jacobian = jacobian
         self.dual = jacobian.shape[0] < jacobian.shape[1]
         self.gram = blas.dsyrk(1.0, jacobian.T, trans=self.dual, lower=True)
 
-    def factor(self, damping: float) -> bool:
-        """Whether the damped matrix is positive definite in floating point."""
-        shifted = self.gram.copy(order="F")
-        shifted[np.diag_indices_from(shifted)] += damping**2
-        self.lower, fault = lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)
-        return not fault
-
     def solve(self, residual: Array) -> Array:
         if self.dual:
             return -self._inverse(residual) @ self.jacobian
         return -self._inverse(residual @ self.jacobian)
 
-    def _inverse(self, vector: Array) -> Array:
-        return blas.dtrsv(self.lower, blas.dtrsv(self.lower, vector, lower=True), lower=True, trans=True)
+    def times(self, step: Array) -> Array:
+        return self.jacobian @ step
+
+
+class ChunkedEquations(_Gram):
+    """For a J that is too large to keep. Each call of `chunks` makes it anew, as some rows' numbers and those rows."""
+
+    def __init__(self, chunks: Callable[[], Iterator[tuple[Array, Array]]], shape: tuple[int, int]) -> None:
+        self.chunks, self.count, self.gram = chunks, shape[0], np.zeros((shape[1],) * 2, order="F")
+        for _, rows in chunks():
+            blas.dsyrk(1.0, rows.T, 1.0, self.gram, lower=True, overwrite_c=True)
+
+    def solve(self, residual: Array) -> Array:
+        return -self._inverse(sum(residual[numbers] @ rows for numbers, rows in self.chunks()))
+
+    def times(self, step: Array) -> Array:
+        change = np.empty(self.count)
+        for numbers, rows in self.chunks():
+            change[numbers] = rows @ step
+        return change
+
+
+def column_norms(jacobian: Array) -> Array:
+    norms = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
+    # The floor keeps a column that the points barely see from being blown up into one that matters.
+    return np.maximum(norms, 1e-3 * np.median(norms) or 1.0)
+
+
+def orthogonal(jacobian: Array, damping: float) -> "Orthogonal":
+    """On the machine in use."""
+    devices = in_use().devices
+    return devices.orthogonal(jacobian, damping) if devices else Orthogonal(jacobian, damping)
 
 
 class Orthogonal:
@@ -39,9 +90,7 @@ class Orthogonal:
 
     def __init__(self, jacobian: Array, damping: float) -> None:
         self.rows, size = jacobian.shape
-        norms = np.sqrt(np.einsum("ij,ij->j", jacobian, jacobian))
-        # The floor keeps a column that the points barely see from being blown up into one that matters.
-        self.norms = np.maximum(norms, 1e-3 * np.median(norms) or 1.0)
+        self.norms = column_norms(jacobian)
         stacked = np.zeros((max(self.rows, size), size), order="F")
         for start in range(0, self.rows, 256):  # transposing in strips stays in the cache
             strip = jacobian[start : start + 256]

@@ -1,15 +1,71 @@
-"""Keeping the BLAS libraries and the allocator out of each other's way."""
+"""What a solve may use: how much memory, which devices, and the BLAS libraries without their fighting."""
 
+import contextvars
+import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+import psutil
 from threadpoolctl import ThreadpoolController
+
+from colloca.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from colloca.linalg.devices import Devices
+
+DEVICES = ("auto", "cpu", "jax")
+# For each squared parameter of a witness: its Jacobian with about five rows for each, a copy of that, and two factors.
+WITNESS_BYTES = 100
+
+
+@dataclass(frozen=True)
+class Machine:
+    memory: float = field(default_factory=lambda: psutil.virtual_memory().total / 2)  # bytes, for the arrays
+    devices: "Devices | None" = None  # where the linear algebra runs, unless that is LAPACK's
+
+    @classmethod
+    def of(cls, device: str, gigabytes: float | None) -> "Machine":
+        if device not in DEVICES:
+            raise InputError(f"the device '{device}' is not known. {suggest(str(device), DEVICES)}")
+        devices = None
+        # JAX reaches accelerators through plugins. Without any, it need not be imported, which takes a second.
+        if device == "jax" or (device == "auto" and any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))):
+            from colloca.linalg.devices import Devices
+
+            found = Devices()
+            devices = found if device == "jax" or found.accelerated else None
+        memory = cls().memory if gigabytes is None else gigabytes * 1e9
+        return cls(float(devices.shared([memory]).min()) if devices else memory, devices)
+
+    @property
+    def largest(self) -> int:
+        """The parameters that a witness may have. On a CPU, larger ones take too long to be worth their memory."""
+        return min(
+            int((self.memory / WITNESS_BYTES) ** 0.5), 12_000 if self.devices and self.devices.accelerated else 6000
+        )
+
+    def require(self, need: float, what: str, remedy: str) -> None:
+        if need > self.memory:
+            raise InputError(
+                f"{what} needs about {need / 1e9:.2g} GB of memory, and {self.memory / 1e9:.2g} GB is allowed. "
+                f"{remedy}, or allow more with --memory."
+            )
+
+
+_IN_USE = contextvars.ContextVar[Machine]("machine")
+
+
+def in_use() -> Machine:
+    """That of the enclosing `tuned`."""
+    return _IN_USE.get(None) or Machine()
 
 
 @contextmanager
-def tuned() -> Iterator[None]:
+def tuned(machine: Machine | None = None) -> Iterator[None]:
     """The conditions for a solve. Non-finite values are expected in rejected steps, so they raise no warnings."""
     # Freeing one large block makes glibc reuse smaller ones, instead of returning each temporary to the kernel and
     # faulting it back in, which tripled the time of a Jacobian.
@@ -18,5 +74,9 @@ def tuned() -> Iterator[None]:
     # factorisations go through SciPy's.
     controller = ThreadpoolController()
     own = [library.filepath for library in controller.lib_controllers if "numpy" in Path(library.filepath).parent.name]
-    with controller.select(filepath=own).limit(limits=1), np.errstate(all="ignore"):
-        yield
+    token = _IN_USE.set(machine or in_use())
+    try:
+        with controller.select(filepath=own).limit(limits=1), np.errstate(all="ignore"):
+            yield
+    finally:
+        _IN_USE.reset(token)

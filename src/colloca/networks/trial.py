@@ -24,8 +24,8 @@ def values(field: Field, points: Array) -> Array:
     return field.jets(points, ((0,) * points.shape[1],))[0]
 
 
-def _chunks(count: int) -> Iterator[slice]:
-    step = -(-count // max(1, round(count / _CHUNK))) or 1
+def _chunks(count: int, usual: int = _CHUNK) -> Iterator[slice]:
+    step = -(-count // max(1, round(count / usual))) or 1
     return (slice(start, start + step) for start in range(0, count, step))
 
 
@@ -117,7 +117,7 @@ class Trial:
         """As `Network.pull_back`, by this trial function's parameters."""
         if self.active is not None:
             whole = replace(self, active=None)
-            for chunk in _chunks(len(points)):
+            for chunk in _chunks(len(points), min(_CHUNK, 4_000_000 // whole.size + 1)):
                 rows = np.empty((*out[:, chunk].shape[:2], whole.size))
                 whole.pull_back(points[chunk], plan, cotangents[:, :, chunk], rows)
                 out[:, chunk] = rows[..., self.active]

@@ -177,9 +177,9 @@ class Wide(Patch):
     def candidates(self, count: int, rng: Rng, edges: float) -> Array:
         return self._around(self.bulk.sample(count if self.box.dimension else 1, rng, self.rim), rng, edges)
 
-    def remote(self, count: int, rng: Rng, free: list[int]) -> Array:
+    def remote(self, count: int, rng: Rng, free: list[int], diagonal: Array) -> Array:
         """See `Bulk.remote`."""
-        return self.keep(self._around(self.bulk.remote(count, rng, self.rim, free), rng, 0.3))
+        return self.keep(self._around(self.bulk.remote(count, rng, self.rim, free, diagonal), rng, 0.3))
 
     def projected(self, points: Array) -> Array:
         moved = super().projected(points)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ from colloca.networks.trial import Windows
 from colloca.problem.patches import Patch
 from colloca.problem.problem import Problem
 from colloca.results import storage
+from colloca.results.folder import claimed
 from colloca.training.history import History
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Solution:
     field: Windows
     report: dict[str, Any]  # what report.json holds
     history: History
+    unfinished: Mapping[str, Any] | None = None  # what `resume` needs
 
     @property
     def status(self) -> str:
@@ -163,9 +165,10 @@ class Solution:
 
         return dataset(self, expressions, points, times)
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run folder, which `colloca.load` and `colloca eval` open without the problem file."""
-        storage.save(Path(folder), self.problem, self.field, self.report, self.history)
+        with claimed(Path(folder), overwrite):
+            storage.save(Path(folder), storage.Stored(**vars(self)))
 
     def summary(self) -> str:
         """The verdict in plain words."""
@@ -184,10 +187,12 @@ class Solution:
         if worst := self.report.get("worst_parameters"):
             at = ", ".join(f"{name} = {value:.3g}" for name, value in worst.items())
             lines.append(f"The estimate covers the whole of each parameter's range. The error is largest at {at}.")
-        if "remote_error_estimate" in self.report:
-            remote = self.report["remote_error_estimate"]
-            there = "the solution is not to be trusted" if remote is None else f"the estimated error is {remote:.1e}"
-            lines.append(f"That is at random points, which avoid the centre and the diagonal. Around those, {there}.")
+        if around := self.report.get("error_around"):
+            centre, diagonal = ("too large to estimate" if each is None else f"{each:.1e}" for each in around.values())
+            lines.append(
+                "That is at random points, which in many dimensions never come near the centre or the diagonal. "
+                f"The error is {centre} around the centre, and {diagonal} around the diagonal."
+            )
         for name, entry in self.report["inferred"].items():
             value, error = entry["value"], entry["stderr"]
             digits = int(np.clip(np.log10(abs(value) / error + 1) + 2.5, 2, 10)) if error else 10

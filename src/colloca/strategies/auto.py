@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.system import System
 from colloca.errors import InputError
+from colloca.linalg.machine import WITNESS_BYTES, in_use
 from colloca.networks.base import Network
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution, evolution
@@ -26,13 +28,19 @@ from colloca.strategies.inverse import is_fitted, with_readings
 from colloca.strategies.marching import March
 from colloca.strategies.refine import NOISE, Job, Refiner
 from colloca.strategies.remedies import Remedies
+from colloca.strategies.state import UNFINISHED, State
 from colloca.training.monitor import Monitor
 
 _PASSES = 4
 
 
 def solve_auto(
-    problem: Problem, tol: float, rng: Rng, monitor: Monitor, network: Callable[[System], Network] | None = None
+    problem: Problem,
+    tol: float,
+    rng: Rng,
+    monitor: Monitor,
+    network: Callable[[System], Network] | None,
+    state: State | None,
 ) -> Outcome:
     system = _divided(problem, rng, monitor)
     scales = expected_scales(system, rng)
@@ -42,10 +50,17 @@ def solve_auto(
         Objective(system, scales.scale, tol, rng) if fitted or problem.readings else None,
     )
     remedies = Remedies(system)
+    if state:
+        remedies.attached = [(list(foci), share) for foci, share in state.foci]
     guess, scales = (None, scales) if moving else starting_point(system, scales, rng, remedies.evident)
     job = Job(system, scales.scale, rng, monitor, network, guess, objective if fitted else None)
-    outcome, sampler = (_march(job, remedies, moving, tol), None) if moving else _whole(job, remedies, scales, tol)
-    return with_readings(outcome, objective, sampler) if objective else outcome
+    size = max(each.size for each in job.networks(system))
+    in_use().require(WITNESS_BYTES * (2 * size) ** 2, f"judging a network of {size:,} weights", "Use a named method")
+    if moving:
+        outcome, sampler = _march(job, remedies, moving, tol, state), None
+    else:
+        outcome, sampler = _whole(job, remedies, scales, tol, state)
+    return replace(with_readings(outcome, objective, sampler), state=outcome.state) if objective else outcome
 
 
 def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
@@ -63,33 +78,46 @@ def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
     return System.of(problem)
 
 
-def _whole(job: Job, remedies: Remedies, scales: Scales, tol: float) -> tuple[Outcome, GuidedSampler]:
+def _whole(
+    job: Job, remedies: Remedies, scales: Scales, tol: float, state: State | None
+) -> tuple[Outcome, GuidedSampler]:
     def goal(mean: Array, deviation: Array, error: Array) -> Array:
         return tol * yardstick(mean, deviation, error, job.natural)
 
+    problem = job.system.problem
     job.monitor.tell(stage="the whole domain")
     refiner = Refiner(job, job.system, scales, goal, NOISE * job.natural)
     remedies.equip(refiner)
-    refiner.round(refiner.runners[0])
-    remedies.prepare(refiner)
+
+    def so_far(evidence: Evidence | None) -> Outcome:
+        field = Windows.of([evidence.candidate if evidence else refiner.latest], None, remedies.cores)
+        verdict = judge(problem, [evidence], job.natural, tol, job.monitor.expired) if evidence else UNFINISHED
+        return Outcome(field, verdict, state=refiner.state(foci=remedies.attached))
+
+    # A fit's verdict waits for its readings to be judged.
+    job.monitor.snapshot = lambda: so_far(None if problem.readings else refiner.best)
+    if state:
+        refiner.restore(state)
+    if not refiner.effort or refiner.runners[0].effort == refiner.effort:
+        refiner.round(refiner.runners[0])
+        remedies.prepare(refiner)
     if refiner.system.foci and not job.system.linear and not refiner.guide and refiner.misfit < 0.02:
         refiner.guide, refiner.guide_misfit = refiner.latest, refiner.misfit
     refiner.remedy = remedies
     if refiner.system.foci and (job.system.linear or refiner.guide) and not refiner.done:
         remedies(refiner, refiner.runners[0])
     refiner.run()
-    evidence = refiner.conclude()
-    verdict = judge(job.system.problem, [evidence], job.natural, tol, job.monitor.expired)
-    return Outcome(Windows.of([evidence.candidate], None, remedies.cores), verdict), refiner.sampler
+    return so_far(refiner.conclude()), refiner.sampler
 
 
-def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float) -> Outcome:
+def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: State | None) -> Outcome:
     """March, and again with tighter windows if their errors have grown past the tolerance."""
     best: list[Evidence] = []
     least, local = np.inf, functools.partial(np.interp, xp=[0.0], fp=[tol])
     for _ in range(_PASSES):
         march = March(job, moving, local, remedies)
-        parts = march.run()
+        job.monitor.snapshot = march.so_far
+        parts, state = march.run(state), None
         error = relative_error(parts, job.natural) if march.now == moving.end else np.inf
         if not best or error < least:
             best, reached = parts, march.now
@@ -99,10 +127,13 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float) -> Outco
         least, local = error, _tightened(local, parts, job, moving, tol / error)
     problem, expired = job.system.problem, job.monitor.expired
     field = Windows.of((part.candidate for part in best), moving.axis, remedies.cores)
+    # One window for the whole range is worth going on with. Of several, only the accurate first ones are.
+    whole = len(parts) == 1 and best is parts
+    state = march.current.state(foci=remedies.attached) if whole else State(best, foci=remedies.attached or [])
     if reached == moving.end:
-        return Outcome(field, judge(problem, best, job.natural, tol, expired))
+        return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state)
     reasons = blow_up(problem, moving, best, reached) or diagnose(problem, best, job.natural, expired)
-    return Outcome(field, Verdict("failed", None, reasons))
+    return Outcome(field, Verdict("failed", None, reasons), state=state)
 
 
 def _tightened(local: Callable[[float], Any], parts: list[Evidence], job: Job, moving: Evolution, ratio: float) -> Any:

@@ -8,13 +8,16 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.assess.estimate import Evidence, Legacy, yardstick
-from colloca.assess.verdict import pool, pooled
+from colloca.assess.verdict import Outcome, pool, pooled
 from colloca.discretise.landmarks import breaks
 from colloca.discretise.layers import Layer
 from colloca.discretise.scales import Scales, expected_scales
+from colloca.geometry.box import Box
+from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution
 from colloca.strategies.refine import NOISE, Job, Refiner, Runner
 from colloca.strategies.remedies import Remedies, onsets
+from colloca.strategies.state import UNFINISHED, State
 from colloca.training.gauss_newton import GaussNewton
 
 _EFFORT = 70  # on one window, before it is shortened
@@ -31,21 +34,27 @@ class March:
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
+        self.current: Refiner  # of the latest window
         self.onsets: dict[float, list[Layer]] = {}  # by the time at which they start
         found = [
             time for block in job.system.blocks for time in breaks(block.formula, block.patch, moving.axis, job.rng)
         ]
         self.breaks = [time for time in found if abs(time - moving.end) > 1e-12 * self.span]
 
-    def run(self) -> list[Evidence]:
+    def so_far(self) -> Outcome:
+        pieces = [*(part.candidate for part in self.parts), self.current.latest]
+        state = self.current.state(parts=self.parts, foci=self.remedies.attached)
+        return Outcome(Windows.of(pieces, self.moving.axis, self.remedies.cores), UNFINISHED, state=state)
+
+    def run(self, state: State | None) -> list[Evidence]:
         """The evidence on each window in turn. The windows stop short of the end if one cannot be solved."""
-        refiner, ceiling = self._opening(), math.inf
+        refiner, ceiling = (self._resumed(state) if state else None) or self._opening(), math.inf
         while True:
             tried = self._length(refiner)
             refiner = self._solve(refiner)
             length = self._length(refiner)
             self.parts.append(refiner.conclude())
-            self.now = refiner.system.box.ends(self.moving.axis)[self.moving.direction > 0]
+            self.now, self.current = self._far_end(refiner.system.box), refiner
             if self.now == self.moving.end or not self.parts[-1].trusted:
                 return self.parts
             if self.now in self.breaks:  # what came before says nothing of what comes next
@@ -56,6 +65,23 @@ class March:
                 ceiling = 0.7 * tried if length < tried else 1.2 * ceiling
                 length = min(_ease(refiner) * length, max(ceiling, length))
                 refiner = self._window(self.span if self.monitor.expired else length, refiner)
+
+    def _resumed(self, state: State) -> Refiner | None:
+        """Take over the accurate windows of an earlier solve, and the one that it was working on if that is next."""
+        self.parts = state.within(self.tol(self.now), self.natural)
+        self.parts = [part for part in self.parts if self._far_end(part.candidate.box) != self.moving.end]
+        self.now = self._far_end(self.parts[-1].candidate.box) if self.parts else self.now
+        trained = any(record["effort"] and record["misfit"] < _ROUGH for record in state.records)
+        if not trained or len(self.parts) < len(state.parts):
+            return None
+        refiner = self._window(float(state.trials[0].box.width[self.moving.axis]))
+        if not np.allclose(refiner.system.box.width, state.trials[0].box.width, 1e-9, 0):
+            return None
+        refiner.restore(replace(state, trials=[replace(trial, box=refiner.system.box) for trial in state.trials]))
+        return refiner
+
+    def _far_end(self, box: Box) -> float:
+        return box.ends(self.moving.axis)[self.moving.direction > 0]
 
     def _length(self, refiner: Refiner) -> float:
         return float(refiner.system.box.width[self.moving.axis])
@@ -92,7 +118,7 @@ class March:
 
     def _solve(self, refiner: Refiner) -> Refiner:
         """Shorten the window while that helps, and work harder on it when it does not."""
-        effort, before = _EFFORT, math.inf
+        effort, before, self.current = _EFFORT, math.inf, refiner
         while not (refiner.run(effort) or refiner.stuck or self.monitor.expired):
             length, misfit = self._length(refiner), refiner.misfit
             if length <= self._shortest() or (self._behind(length) and refiner.conclude().trusted):
@@ -136,6 +162,7 @@ class March:
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
         refiner = Refiner(self.job, system, scales, goal, floor, self.onsets.get(self.now, []), legacy)
         self.remedies.equip(refiner)
+        self.current = refiner
         if earlier:
             self._hand_over(earlier, refiner)
         return refiner

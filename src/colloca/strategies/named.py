@@ -9,18 +9,20 @@ import numpy as np
 from colloca.arrays import Rng
 from colloca.assess.collapse import collapse
 from colloca.assess.estimate import Evidence, Legacy, examine, yardstick
-from colloca.assess.verdict import Outcome, judge
+from colloca.assess.verdict import Outcome, Verdict, judge
 from colloca.discretise.couplings import with_seams, with_soft_periodicity
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import expected_scales
 from colloca.discretise.system import System
-from colloca.networks.trial import Windows
+from colloca.linalg.machine import in_use
+from colloca.networks.trial import Trial, Windows
 from colloca.problem.data import as_constraint
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.strategies import parts
 from colloca.strategies.guesses import fitted, starting_point
 from colloca.strategies.recipe import Recipe, ramps
+from colloca.strategies.state import UNFINISHED, State
 from colloca.training.loop import train
 from colloca.training.monitor import Monitor
 
@@ -35,25 +37,38 @@ class Run:
         shares = {"curriculum": recipe.stages, "marching": recipe.windows}.get(recipe.strategy, 1)
         self.phases = parts.phases(recipe, shares)
         network = parts.network(self.system, recipe)
+        parts.plan_memory(self.system, network.size, recipe)
         self.trial = self.system.trial(network, network.initial(rng), self.scales.offset, self.scales.scale)
         if guess:
             self.trial = fitted(self.trial, guess, self.system, rng, monitor)
 
-    def solve(self) -> Outcome:
-        if self.recipe.strategy == "curriculum":
+    def solve(self, state: State | None) -> Outcome:
+        """From an earlier solve it takes the weights and the accurate windows. The optimiser starts anew."""
+        self.parts, self.ramped = state.within(self.tol, self.scales.scale) if state else [], False
+        if state and len(self.parts) == len(state.parts):
+            self.trial, self.ramped = state.trials[0], state.records[0]["ramped"]
+        elif self.parts:
+            self.trial = replace(self.parts[-1].candidate, tangents=(), active=None)
+        self.monitor.snapshot = lambda: self._outcome(
+            [*(part.candidate for part in self.parts), self.trial], UNFINISHED
+        )
+        if self.recipe.strategy == "curriculum" and not self.ramped:
             self._ramp()
+            self.ramped = not self.monitor.expired
         if self.recipe.strategy == "marching":
             evidence = self._march()
         else:
             self.monitor.tell(stage=self.recipe.name)
             evidence = [self._fit(self.system, self.tol, patience=8 if self.recipe.strategy == "curriculum" else 1)]
-        field = Windows.of(
-            [replace(part.candidate, tangents=(), active=None) for part in evidence], self.problem.scope.time
-        )
         verdict = judge(self.problem, evidence, self.scales.scale, self.tol, self.monitor.expired)
+        outcome = self._outcome([part.candidate for part in evidence], verdict)
         if verdict.status == "failed" and verdict.diagnosis[-1].kind == "under-resolved":
-            verdict = replace(verdict, diagnosis=(*collapse(self.system, field), *verdict.diagnosis))
-        return Outcome(field, verdict)
+            verdict = replace(verdict, diagnosis=(*collapse(self.system, outcome.field), *verdict.diagnosis))
+        return replace(outcome, verdict=verdict)
+
+    def _outcome(self, trials: list[Trial], verdict: Verdict) -> Outcome:
+        field = Windows.of([replace(trial, tangents=(), active=None) for trial in trials], self.problem.scope.time)
+        return Outcome(field, verdict, state=State(self.parts, [self.trial], [{"ramped": self.ramped}]))
 
     def _system(self, problem: Problem) -> System:
         system = System.of(problem, more=[as_constraint(each, problem.box) for each in problem.readings])
@@ -77,11 +92,10 @@ class Run:
                     break
 
     def _march(self) -> list[Evidence]:
-        moving = evolution(self.problem)
-        evidence: list[Evidence] = []
+        moving, evidence = evolution(self.problem), self.parts
         assert moving is not None
         times = np.linspace(moving.start, moving.end, self.recipe.windows + 1).tolist()
-        for start, end in itertools.pairwise(times):
+        for start, end in list(itertools.pairwise(times))[len(evidence) :]:
             self.monitor.tell(stage=f"{self.problem.coordinates[moving.axis]} from {start:.4g} to {end:.4g}")
             box = self.problem.box.between(moving.axis, *sorted((start, end)))
             system, legacy, self.trial = self.system.within(box), None, replace(self.trial, box=box)
@@ -120,8 +134,9 @@ class Run:
 
     def _examine(self, sampler: GuidedSampler, legacy: Legacy | None) -> Evidence:
         trial = self.trial
-        if trial.size > 2500:  # a part of a large network's tangent space is rich enough, and fits in memory
-            trial = replace(trial, active=np.sort(self.rng.choice(trial.size, 2500, replace=False)))
-        elif trial.size < 1000:  # a small one's has been used up by training, so a sibling's joins it
+        most = min(2500, in_use().largest)
+        if trial.size > most:  # a part of a large network's tangent space is rich enough, and fits in memory
+            trial = replace(trial, active=np.sort(self.rng.choice(trial.size, most, replace=False)))
+        elif trial.size < 0.4 * most:  # a small one's has been used up by training, so a sibling's joins it
             trial = trial.enriched(self.rng)
         return examine(trial, sampler, legacy)[0]

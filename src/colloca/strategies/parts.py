@@ -5,6 +5,7 @@ from typing import Any
 from colloca.arrays import Rng
 from colloca.discretise.system import System
 from colloca.errors import InputError
+from colloca.linalg.machine import in_use
 from colloca.networks.base import Network
 from colloca.networks.mlp import MLP
 from colloca.networks.trial import Trial
@@ -13,11 +14,10 @@ from colloca.problem.problem import Problem
 from colloca.strategies.recipe import Recipe
 from colloca.strategies.starts import network_for, pooled_network
 from colloca.training.adapters import AdaptedFeed, Adapter
-from colloca.training.gauss_newton import GaussNewton
+from colloca.training.gauss_newton import GaussNewton, form_for
 from colloca.training.samplers import R3, ResidualBased, Uniform
 from colloca.training.weightings import Causal, SelfAdaptive
 
-_DENSE_LIMIT = 6000  # weights; beyond this, Gauss–Newton's matrices take gigabytes
 _STEPS = {"gauss-newton": 1500, "adam": 30_000, "lbfgs": 30_000}
 
 
@@ -95,13 +95,29 @@ def network(system: System, recipe: Recipe) -> Network:
         small = recipe.strategy == "marching" or recipe.name == "auto"
         return MLP(periodic, outputs, widths(14 if small else 20, 3), activation, 2.0)
 
-    built = network_for(system, make, exact=recipe.periodicity == "exact", framed=recipe.name == "auto")
-    if newton and built.size > _DENSE_LIMIT:
-        raise InputError(
-            f"[method]: this network has {built.size} weights, and gauss-newton takes up to {_DENSE_LIMIT}. "
-            "Make it smaller, or use adam."
-        )
-    return built
+    return network_for(system, make, exact=recipe.periodicity == "exact", framed=recipe.name == "auto")
+
+
+def point_counts(system: System, size: int, recipe: Recipe) -> dict[str, int]:
+    """By kind of term, for a network of that size."""
+    rows = (5 if recipe.weighting == "self-adaptive" else 2) * size
+    usual = rows // len(system.blocks[0].names) if recipe.optimizer == "gauss-newton" else 2500
+    # Over a vector coordinate the boundary is nearly as large as the interior.
+    wall = usual // 2 * bool(system.problem.scope.vector)
+    counts = {"boundary": max(400, wall), "initial": max(200, wall), "interface": 600, "data": 10**9}
+    return counts | {"equation": recipe.points.get("interior", usual)} | recipe.points
+
+
+def plan_memory(system: System, size: int, recipe: Recipe) -> None:
+    """Refuse a run that cannot fit, before anything large is made."""
+    machine, counts = in_use(), point_counts(system, size, recipe) | {"data": 0}
+    firsts = {block.kind: block for block in reversed(system.blocks)}
+    rows = sum(counts[kind] * len(block.names) for kind, block in firsts.items())
+    jets = sum(counts[kind] * len(block.formula.plan) for kind, block in firsts.items())
+    need = 64.0 * (jets * len(system.problem.unknowns) + rows * len(system.box.low) + 16 * size)
+    if recipe.optimizer != "gauss-newton" or form_for(machine, rows, size) == "iterative":
+        need += 64.0 * jets * (3 * size) ** 0.5  # a compiled step keeps every layer's jets, and their gradients
+    machine.require(need, f"training {size:,} weights on {rows:,} residuals", "Use fewer points or a smaller network")
 
 
 def phases(recipe: Recipe, shares: int) -> list[tuple[Any, int]]:
@@ -121,9 +137,7 @@ def phases(recipe: Recipe, shares: int) -> list[tuple[Any, int]]:
 
 def feed(system: System, trial: Trial, recipe: Recipe, rng: Rng) -> AdaptedFeed:
     newton = recipe.optimizer == "gauss-newton"
-    rows = (5 if recipe.weighting == "self-adaptive" else 2) * trial.size
-    interior = recipe.points.get("interior", rows // len(system.blocks[0].names) if newton else 2500)
-    counts = {"equation": interior, "boundary": 400, "initial": 200, "interface": 600, "data": 10**9} | recipe.points
+    counts = point_counts(system, trial.size, recipe)
     factors = {"equation": recipe.weights.get("residual", 1.0), "boundary": 1.0, "initial": 1.0, "data": 1.0}
     factors |= {"interface": 5.0} | recipe.weights
     built = AdaptedFeed(system, trial, counts, factors, recipe.scaled, _adapters(system.problem, recipe, rng), rng)

@@ -8,6 +8,7 @@ Effort is counted in steps of a network of the starting size, not in seconds, so
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +20,20 @@ from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
 from colloca.discretise.system import System
+from colloca.linalg.machine import in_use
 from colloca.networks.base import Network
 from colloca.networks.trial import Field, Trial, values
 from colloca.strategies.grafts import with_focus
 from colloca.strategies.guesses import fitted
 from colloca.strategies.inverse import approached, with_constants
 from colloca.strategies.starts import starting_networks
+from colloca.strategies.state import State
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import GuidedFeed, train
 from colloca.training.monitor import Monitor
 from colloca.training.tangent import enrich
 
 NOISE = 1e-6  # the least share of its natural scale that an unknown is rescaled to, so that rounding is not chased
-_MAX_PARAMETERS = 6000  # of a witness, whose Jacobian then takes about 900 MB
 _GROW_AFTER = 60  # effort; before that, more training is the cheaper remedy
 _REACH = 400  # two more tangent spaces usually cut the error by about this much
 
@@ -148,22 +150,40 @@ class Refiner:
 
     def _reach_remote(self) -> None:
         """Spend the margin on a vector coordinate's centre and diagonal, for as long as that pays."""
-        while (best := self.best) and best.remote > self.tol and self.excess(best) <= 1 and not self.monitor.expired:
+
+        def left(evidence: Evidence) -> float:
+            return math.prod(max(error / self.tol, 1) for error in evidence.remote)
+
+        while (best := self.best) and left(best) > 1 and self.excess(best) <= 1 and not self.monitor.expired:
             self.sampler.allowance *= float(np.clip(1 / self.excess(best), 3, 100))
             runner = self.leader
             runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), 10, self.monitor)
             evidence = examine(enrich(runner.trial, self.sampler).trial, self.sampler, self.legacy)[0]
-            if self.excess(evidence) <= 1 and evidence.remote < best.remote:
+            if self.excess(evidence) <= 1 and left(evidence) < left(best):
                 self.best = evidence
-            if not evidence.remote < best.remote / 2:
+            if not left(evidence) < left(best) / 3:
                 return
 
     def conclude(self) -> Evidence:
         """The best evidence, after examining the most promising candidate if that has not been done."""
+        if not (self.best or self._unexamined):  # the networks were restored, and the time ran out at once
+            self.round(min(self.runners, key=lambda runner: runner.handicap))
         if self._unexamined and not self.done and (not self.best or self._unexamined[0] < self.best.misfit / 2):
             self._examine(*self._unexamined[1:])
         assert self.best is not None
         return self.best
+
+    def state(self, **more: Any) -> State:
+        keys = "steps", "misfit", "effort", "band"
+        records = [{key: getattr(runner, key) for key in keys} for runner in self.runners]
+        return State(trials=[runner.trial for runner in self.runners], records=records, guide=self.guide, **more)
+
+    def restore(self, state: State) -> None:
+        """Go on with the networks of an earlier solve of the same system."""
+        for runner, trial, record in zip(self.runners, state.trials, state.records):
+            vars(runner).update(record, trial=trial, optimiser=GaussNewton(0.01), stalls=-1)
+            runner.effort = min(runner.effort, _GROW_AFTER / 2)  # a window is given up by its effort
+        self.guide, self.latest = state.guide, min(self.runners, key=lambda runner: runner.misfit).trial
 
     def attach(self, foci: Sequence[Focus], share: float = 1.0) -> None:
         """Give each of these places a network in every runner, of that share of the usual size."""
@@ -247,6 +267,7 @@ class Refiner:
         self._unexamined = None
         while True:
             evidence, better = examine(candidate, self.sampler, self.legacy)
+            self.monitor.tell()
             runner.effort += 4 * (better.size / self.unit) ** 2
             excess, best = self.excess(evidence), self.best
             if (
@@ -259,7 +280,7 @@ class Refiner:
                 self.rate = float(np.max(evidence.added / candidate.scale)) / max(evidence.misfit, 1e-300)
             promised = excess * evidence.remaining / max(evidence.misfit, 1e-300)
             # The largest witnesses take many seconds, so they have to be nearly sure to succeed.
-            too_large = better.size + better.network.size > _MAX_PARAMETERS * (1 if promised < 0.6 else 2 / 3)
+            too_large = better.size + better.network.size > in_use().largest * (1 if promised < 0.6 else 2 / 3)
             if self.done or self.monitor.expired or too_large or not promised < min(1.5, excess / 2):
                 return
             candidate = better

@@ -11,6 +11,7 @@ from colloca.discretise.corners import corners, graded, holes
 from colloca.discretise.foci import Focus
 from colloca.discretise.layers import Layer, onset_layers, wall_layers
 from colloca.discretise.system import System
+from colloca.linalg.machine import in_use
 from colloca.networks.trial import Core
 from colloca.problem.evolution import Evolution, evolution
 from colloca.strategies.continuation import continue_to
@@ -19,7 +20,6 @@ from colloca.strategies.refine import Refiner, Runner
 from colloca.training.tangent import enrich
 
 _GROWTH = 1.5
-_ROOM = 2000  # weights of a network, whose witness has two or three times as many
 _ROUGH = 0.02
 
 
@@ -28,6 +28,7 @@ class Remedies:
 
     def __init__(self, system: System) -> None:
         self.system, self.continued = system, False
+        self.room = in_use().largest // 3  # weights of a network, whose witness has two or three times as many
         self.attached: list[tuple[list[Focus], float]] | None = [] if system.problem.domain.bulk else None
         # Each diagnosis with its remedy, which returns whether it applied. The first that does is the only one used.
         self.table: list[Callable[[Refiner, Runner, Residual], bool]] = [
@@ -130,13 +131,13 @@ class Remedies:
         # A place that needs a network gets one even when there is no more room to widen.
         largest = min(refiner.runners, key=lambda runner: runner.misfit).trial
         each = with_focus(largest, refiner.system, foci[0], 1.0, np.random.default_rng(0)).size - largest.size
-        room = (1.2 * _ROOM - largest.size) / max(each, 1)
+        room = (1.2 * self.room - largest.size) / max(each, 1)
         if not (foci := list(foci[: int(room / 0.4)])):
             return False
         self.attached = [*(self.attached or []), (foci, min(1.0, 0.95 * room / len(foci)))]
         refiner.attach(*self.attached[-1])
         for runner in refiner.runners:
-            runner.chances *= runner.trial.size < 1.3 * _ROOM
+            runner.chances *= runner.trial.size < 1.3 * self.room
         count = f"{len(foci)} local networks" if foci[1:] else "a local network"
         refiner.monitor.decide(f"added {count}", f"{reason} {foci[0].kind}")
         return True
@@ -151,7 +152,7 @@ class Remedies:
             return False
         # A wave's tangent space covers the frequencies within about 1 of its own.
         wanted = np.prod(band * len(band) ** 0.5) * {1: 0.8, 2: 0.45}.get(len(band), 0.3)
-        units = int(min(wanted, (_ROOM - runner.trial.size) / (2 * len(band) + runner.trial.network.outputs)))
+        units = int(min(wanted, (self.room - runner.trial.size) / (2 * len(band) + runner.trial.network.outputs)))
         if units < wanted / 4:
             return False
         runner.trial = with_waves(runner.trial, refiner.system, band * len(band) ** 0.5, units, refiner.job.rng)
@@ -162,9 +163,9 @@ class Remedies:
 
     def everywhere(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
         trial = runner.trial
-        factor = min(_GROWTH, 0.97 * _ROOM / trial.size)
+        factor = min(_GROWTH, 0.97 * self.room / trial.size)
         wider = widened(trial, max(factor, 1.15), residual.at_foci(), refiner.job.rng)
-        if not trial.size < wider.size <= _ROOM:
+        if not trial.size < wider.size <= self.room:
             return False
         runner.trial, runner.band = wider, runner.band * factor ** (1 / len(trial.box.low))
         if runner.spectral and refiner.system.linear:

@@ -77,7 +77,7 @@ def pooled_network(system: System, like: MLP, direct: Sequence[int], sums: int) 
     assert isinstance(patch, Wide)
     bulk, basis = patch.bulk, []
     if sums:
-        samples = bulk.sample(1000, rng, False), bulk.remote(1000, rng, False, [0, 1][: len(bulk.axes)])
+        samples = bulk.sample(1000, rng, False), bulk.remote(1000, rng, False, [0, 1][: len(bulk.axes)], True)
         wraps = like.periodic[bulk.axes.start]
         usual, remote = (series((each - bulk.centre) / bulk.half, wraps, MOST_SUMS).sum(axis=2) for each in samples)
         # Each sum adds only what those before it lack, and the later ones start faint, as most solutions are smooth.

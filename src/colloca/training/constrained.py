@@ -10,7 +10,7 @@ from colloca.discretise.batch import Batch
 from colloca.discretise.objective import FIRMNESS, Objective
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.series import spread
-from colloca.linalg.damped import Orthogonal
+from colloca.linalg.damped import Orthogonal, orthogonal
 from colloca.networks.trial import Trial, values
 
 DAMPING = 1e-10
@@ -35,7 +35,7 @@ def settle(
         if not np.isfinite(residual.sum() + jacobian.sum()):
             return trial, batch, None, change
         factors = None  # so that two are never held
-        factors = Orthogonal(jacobian, DAMPING)
+        factors = orthogonal(jacobian, DAMPING)
         so_far = trial.since(origin)
         step, before = factors.solve(residual - jacobian @ so_far)[0] - so_far, values(guide or trial, points)
         unbiased, moves, wanted = _freed(step, trial, residual, jacobian, batch, factors, objective)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,38 +11,8 @@ import optax
 
 from colloca.arrays import Array
 from colloca.discretise.batch import Batch
-from colloca.networks.base import Network
-from colloca.networks.taylor import Plan, stretch
 from colloca.networks.trial import Trial
-
-
-class _Traced(NamedTuple):
-    """A trial function whose frame is data, so that a new window needs no new compilation."""
-
-    network: Network
-    regions: Callable[[Array], Array] | None
-    weights: Array
-    centre: Array
-    half_width: Array
-    offset: Array
-    scale: Array
-
-    def jets(self, points: Array, plan: Plan) -> Array:
-        inputs = ((points - self.centre) / self.half_width).clip(-1, 1)
-        if regions := self.regions:
-            labels = jax.ShapeDtypeStruct((len(points),), jnp.int32)
-            found = jax.pure_callback(
-                lambda at: regions(np.asarray(at).view(float)).astype(np.int32), labels, _bits(points)
-            )
-            inputs = jnp.column_stack([inputs, found])
-        jets = self.network.jets(self.weights, inputs, plan)
-        factors = stretch(plan, 1 / self.half_width) * self.scale
-        return jets * factors + np.eye(len(plan), 1)[:, :, None] * self.offset
-
-
-def _bits(points: Array) -> Array:
-    """A callback may run in a thread without 64-bit mode, which would round the points across an interface."""
-    return jax.lax.bitcast_convert_type(points, jnp.uint32).reshape(len(points), -1)
+from colloca.training.traced import data_of, residual_of, signature
 
 
 class FirstOrder:
@@ -56,27 +26,24 @@ class FirstOrder:
         self.state = None
 
     def advance(self, trial: Trial, batch: Batch, steps: int) -> tuple[Trial, Array]:
-        key = trial.network, tuple(group.block.formula.signature for group in batch.groups)
+        key = signature(trial, batch)
         if key not in self._compiled:
             self._compiled[key] = jax.jit(self._loop(trial, batch))
-        frame = trial.box.centre, trial.box.width / 2, trial.offset, trial.scale
-        data = [(group.site, group.weights) for group in batch.groups]
         with jax.enable_x64(True):
             if self.state is None:  # as NumPy arrays, whose types are those that the loop gives back
                 self.state = jax.tree.map(np.asarray, self.rule.init(trial.weights))
-            weights, self.state, residual = self._compiled[key](trial.weights, self.state, steps, frame, data)
+            weights, self.state, residual = self._compiled[key](trial.weights, self.state, steps, data_of(trial, batch))
         if not np.isfinite(weights := np.array(weights)).all():
             self.restart()
             return trial, batch.residual(trial)
         return replace(trial, weights=weights), np.asarray(residual)
 
     def _loop(self, trial: Trial, batch: Batch) -> Callable[..., Any]:
-        formulas = [group.block.formula for group in batch.groups]
+        rows = residual_of(trial, batch)
 
-        def run(weights: Array, state: Any, steps: Array, frame: Any, data: Any) -> Any:
+        def run(weights: Array, state: Any, steps: Array, data: Any) -> Any:
             def loss(weights: Array) -> tuple[Array, Array]:
-                field = _Traced(trial.network, trial.regions, weights, *frame)
-                parts = [(w * formula.values(field, site, jnp)).ravel() for formula, (site, w) in zip(formulas, data)]
+                parts = rows(weights, data)
                 return sum(jnp.sum(part * part) for part in parts), jnp.concatenate(parts)
 
             def scalar(weights: Array) -> Array:
@@ -92,7 +59,7 @@ class FirstOrder:
                 return weights + change, state, residual
 
             weights, state, residual = jax.lax.fori_loop(
-                0, steps, step, (weights, state, jnp.zeros(sum(w.size for _, w in data)))
+                0, steps, step, (weights, state, jnp.zeros(sum(w.size for _, w, _ in data[1])))
             )
             return weights, state, loss(weights)[1] if self.searches else residual
 

@@ -1,5 +1,6 @@
-"""The clock of a solve, and the news that it sends to whoever watches."""
+"""The clock of a solve, the news that it sends to whoever watches, and when it is saved."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,8 +10,12 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.discretise.batch import Batch
+from colloca.errors import PeerLost
+from colloca.linalg.machine import in_use
 from colloca.networks.trial import Trial
 from colloca.training.history import History
+
+_SAVE_EVERY = 2.0  # seconds, or a fiftieth of the time so far
 
 
 @dataclass(frozen=True)
@@ -25,19 +30,26 @@ class Progress:
 
 
 class Monitor:
-    def __init__(self, limit: float, observer: Callable[[Progress], None] | None = None) -> None:
-        self.limit, self.observer = limit, observer
-        self.started = time.perf_counter()
+    def __init__(
+        self, limit: float, observer: Callable[[Progress], None] | None = None, stop: threading.Event | None = None
+    ) -> None:
+        """Setting `stop` ends the solve as the time limit would."""
+        self.limit, self.observer, self.stop = limit, observer, stop or threading.Event()
+        self.started, self.stopped = time.perf_counter(), False
         self.progress, self.history = Progress(), History()
         self.decisions: list[str] = []
+        self.snapshot: Callable[[], Any] | None = None  # the strategy's outcome so far
+        self.keep: Callable[[Any], None] | None = None  # saves that
+        self._due = 0.0
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.started
+        """As of the last news, so that the processes of a shared solve all read the same."""
+        return self.progress.seconds
 
     @property
     def expired(self) -> bool:
-        return self.seconds >= self.limit
+        return self.stopped or self.seconds >= self.limit
 
     def record(self, trial: Trial, batch: Batch, residual: Array, steps: int) -> None:
         """Take note of some more steps, after which `trial` has this residual on `batch`."""
@@ -45,11 +57,25 @@ class Monitor:
         if self.history.wants(step):
             self.history.add(step, batch.losses(residual), trial)
         self.tell(steps=step, weights=trial.size, residual=float(np.linalg.norm(residual)))
+        if self.seconds >= self._due:
+            self.save()
+
+    def save(self) -> None:
+        if self.keep and self.snapshot:
+            self.keep(self.snapshot())
+            self._due = self.seconds + max(_SAVE_EVERY, self.seconds / 50)
 
     def decide(self, remedy: str, reason: str) -> None:
         self.decisions.append(f"{self.progress.stage}: {remedy}, because {reason}.")
 
     def tell(self, **changes: Any) -> None:
-        self.progress = replace(self.progress, seconds=self.seconds, **changes)
+        self.progress = replace(self.progress, **changes)
+        own = [time.perf_counter() - self.started, self.stop.is_set(), self.progress.residual or 0.0]
+        seconds, stopped, residuals = (devices.shared(own) if (devices := in_use().devices) else np.array([own])).T
+        if len(np.unique(residuals)) > 1:
+            raise PeerLost(
+                "the processes of this solve no longer agree. Give them the same problem, options and kind of machine."
+            )
+        self.progress, self.stopped = replace(self.progress, seconds=float(seconds.max())), bool(stopped.any())
         if self.observer:
             self.observer(self.progress)

@@ -12,7 +12,7 @@ import numpy as np
 from colloca.arrays import Array
 from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
-from colloca.linalg.damped import Orthogonal
+from colloca.linalg.damped import Orthogonal, orthogonal
 from colloca.networks.trial import Trial
 from colloca.training.constrained import settle
 
@@ -51,7 +51,7 @@ def enrich(trial: Trial, sampler: GuidedSampler, guide: Trial | None = None) -> 
         # From the origin, so that damping holds back the whole change and not only its last step.
         start, residual = origin, residual - jacobian @ trial.since(origin)
         del loosest  # these are the largest arrays of a solve: never hold two
-        loosest = Orthogonal(jacobian, _DAMPINGS[0])
+        loosest = orthogonal(jacobian, _DAMPINGS[0])
         del jacobian
         if guide or not (sampler.system.linear or trial is origin):
             start = origin.moved(loosest.solve(residual)[0])
