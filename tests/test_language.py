@@ -87,7 +87,7 @@ def test_declared_names_hide_built_in_ones():
         ("diff(delta(x - 0.5), x)", "no derivative"),
         ("delta(u)", "of the coordinates"),
         ("where(inside(core), 1, 2)", r"Add it to \[shapes\]"),
-        ("sum(x)", "not supported yet"),
+        ("sum(x)", "this is a scalar"),
         ("__import__('os')", "only mathematics"),
     ],
     ids=lambda text: text[:20],

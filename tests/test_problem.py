@@ -53,7 +53,7 @@ def test_periodic_faces_are_no_boundary():
         (dict(define={"k": 1, "u_x": 2}), "derivative of 'u'"),
         (dict(define={"k": 1, "x": 2}), "declared twice"),
         (dict(define={"k": True}), "define.k"),
-        (dict(parameters={"a": [0, 1]}), "not supported yet"),
+        (dict(parameters={"a": [0]}), "two bounds"),
         (dict(format=2), "Upgrade"),
         (dict(conditions=[START, "u = 0 at x = 2"]), "x=2 is outside"),
         (dict(conditions=[START, "u = 0 on boundary where x > 3"]), "selects nothing"),

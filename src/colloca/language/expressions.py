@@ -29,13 +29,12 @@ from colloca.language.nodes import (
     Magnitude,
     Positive,
     Where,
+    bound,
     find,
     sign,
 )
 from colloca.language.scope import Scope
 from colloca.language.vectors import Spread
-
-MAX_NODES = 200_000
 
 _ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sech", "log", "erf", "erfc")
 _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
@@ -79,7 +78,6 @@ class Reader:
         self.scope = scope
         self._defined: dict[str, Value] = {}
         self._open: list[str] = []
-        self._size = functools.cache(lambda node: 1 + sum(map(self._size, node.args)))
 
     def expression(self, text: str) -> Value:
         return self.value(parse(text, "expression").children[0], text)
@@ -162,8 +160,7 @@ class Reader:
             if not is_test and tree.data in _TESTS:
                 raise InputError("a comparison is not a number. Write where(test, 1, 0).")
             result = componentwise(_folded, getattr(self, f"_{tree.data}")(text, *tree.children))
-            if sum(map(self._size, components(result, expand=False))) > MAX_NODES:
-                raise InputError(f"written out, this has more than {MAX_NODES} terms. Simplify the definitions.")
+            bound(components(result, expand=False))
             return result
 
     def _number(self, text: str, digits: Token) -> Expr:
@@ -323,11 +320,13 @@ class Reader:
             axes = self.axes(trees[1])
             wide = self.scope.vector and trees[1].children[0] == self.scope.vector.name
             for _ in range(int(order)):
+                bound(components(first, expand=False), 3)
                 first = calculus.along_each(first, axes) if wide else componentwise(calculus.diff, first, axes[0])
             return first
         values = [first, *(self.value(tree, text) for tree in trees[1:])]
         if name in _VECTOR:
             expect(1, 1, "u")
+            bound(components(first, expand=False), 20)
             return getattr(self.scope.space(), name)(first)
         if name == "dot":
             expect(2, 2, "a, b")

@@ -16,10 +16,11 @@ equation: sum _EQUALS sum
 condition: equation [place] ["where" test]
          | [names] "periodic" "in" names -> periodic
 names: NAME (("," | "and") NAME)*
-place: "at" binding (("," | "and") binding)* -> at
+place: "at" fixed (("," | "and") fixed)* -> at
      | "on" names -> on
      | "elsewhere" -> elsewhere
 binding: NAME "=" sum
+fixed: NAME _EQUALS sum -> binding
 
 shape: solids
 ?solids: overlap (SIGN overlap)*

@@ -9,6 +9,10 @@ from typing import Any, TypeAlias
 
 import sympy as sp
 
+from colloca.errors import InputError
+
+MAX_NODES = 200_000
+
 Expr: TypeAlias = Any
 Orders: TypeAlias = tuple[int, ...]
 
@@ -242,6 +246,19 @@ def supplied(name: str, call: Callable[..., Any], orders: Orders, **more: Any) -
 
 def sign(argument: Expr) -> Expr:
     return Positive(argument) - Positive(-argument)
+
+
+def bound(expressions: Sequence[Expr], factor: int = 1) -> None:
+    """Refuse expressions that are too large to be written out `factor` times."""
+    sizes: dict[Expr, int] = {}
+
+    def size(node: Expr) -> int:
+        if node not in sizes:
+            sizes[node] = 1 + sum(map(size, node.args))
+        return sizes[node]
+
+    if factor * sum(map(size, expressions)) > MAX_NODES:
+        raise InputError(f"written out, this has more than {MAX_NODES} terms. Simplify the definitions.")
 
 
 def walk(*expressions: Expr, stop: type | tuple[type, ...] = ()) -> Iterator[Expr]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from colloca.language.nodes import Each, Expr, Total, walk
+from colloca.language.nodes import Each, Expr, Total, bound, walk
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Spread(tuple[Expr, range]):
         return expression.xreplace(kept | {node: node.at(axis) for node in nodes if isinstance(node, Each)})
 
     def expanded(self) -> tuple[Expr, ...]:
+        bound(self[:1], len(self[1]))
         return tuple(map(self.at, self[1]))
 
 

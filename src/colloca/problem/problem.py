@@ -2,7 +2,6 @@
 
 import functools
 import json
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -16,14 +15,16 @@ from colloca.geometry.box import Box
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Coordinate, EachJet, Expr, Jet, Normal, Unit, find
 from colloca.language.scope import Scope
+from colloca.problem import limits
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
+from colloca.problem.display import statement_table
 from colloca.problem.division import Cut, Division, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
 from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, scalar
 from colloca.problem.regions import Constraint
-from colloca.problem.schema import Statement, read_statement
+from colloca.problem.schema import Statement, read_statement, read_toml
 from colloca.problem.setting import read_setting
 from colloca.problem.tables import read_text
 
@@ -108,10 +109,7 @@ class Problem:
     def load(cls, path: str | PathLike[str]) -> "Problem":
         """Read a problem file."""
         with located(str(path)):
-            try:
-                entries = tomllib.loads(read_text(Path(path)))
-            except (tomllib.TOMLDecodeError, RecursionError) as error:
-                raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
+            entries = read_toml(read_text(Path(path), limits.PROBLEM_BYTES))
             entries.setdefault("title", Path(path).stem)
             return cls.with_files(entries, Files(Path(path).parent))
 
@@ -203,6 +201,9 @@ class Problem:
     @property
     def coordinates(self) -> tuple[str, ...]:
         return self.scope.coordinates
+
+    def _repr_html_(self) -> str:
+        return statement_table(self.statement, self.ranges(), list(map(str, self.readings)))
 
     def __repr__(self) -> str:
         names = [self.coordinates[axis] for axis in self.scope.leading(range(len(self.coordinates)))]

@@ -1,10 +1,14 @@
 """The keys of a problem file, and plain messages for the ones that are wrong."""
 
+import re
+import tomllib
+from collections.abc import Sized
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from colloca.errors import InputError, suggest
+from colloca.problem import limits
 
 FORMAT = 1
 
@@ -90,12 +94,31 @@ class Statement(Strict):
     coordinates: str | None = None
 
 
+def read_toml(text: str) -> dict[str, Any]:
+    """TOML wants a key such as ν in quotes, which nobody types. They are put in wherever it stumbles on one."""
+    lines, work = text.split("\n"), 0
+    while True:
+        try:
+            return tomllib.loads("\n".join(lines))
+        except (ValueError, RecursionError) as error:
+            place, work = re.search(r"line (\d+), column (\d+)", str(error)), work + len(text)
+            row, column = (int(number) - 1 for number in place.groups()) if place else (0, -1)
+            keys = [key for key in re.finditer(r"\b\w+(?=\s*=)", lines[row]) if key.start() <= column < key.end()]
+            if not keys or keys[0][0].isascii() or work > 5 * limits.PROBLEM_BYTES:
+                raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
+            lines[row] = f'{lines[row][: keys[0].start()]}"{keys[0][0]}"{lines[row][keys[0].end() :]}'
+
+
 def read_statement(entries: dict[str, Any]) -> Statement:
     if entries.get("format", FORMAT) != FORMAT:
         raise InputError(
             f"format {entries['format']!r} is not known; this release reads format {FORMAT}. Upgrade Colloca."
         )
     for table, inner in entries.items():
+        if isinstance(inner, Sized) and not isinstance(inner, str) and len(inner) > limits.ENTRIES.get(table, 2000):
+            raise InputError(
+                f"'{table}' has {len(inner)} entries; up to {limits.ENTRIES.get(table, 2000)} are supported."
+            )
         for key in ("unknowns", "equations", "conditions"):
             if key not in entries and isinstance(inner, dict) and key in inner:
                 raise InputError(f"'{key}' stands under [{table}]. Move it above the first [table] of the file.")

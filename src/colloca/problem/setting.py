@@ -12,6 +12,7 @@ from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
 from colloca.language.scope import Scope
 from colloca.language.vectors import Vector
+from colloca.problem import limits
 from colloca.problem.domain import Domain, indicator
 from colloca.problem.files import Files
 from colloca.problem.functions import function_node
@@ -19,8 +20,6 @@ from colloca.problem.inferred import transform
 from colloca.problem.interpolants import table_node
 from colloca.problem.schema import Dimensions, Statement, Table, vector_forms
 from colloca.problem.solids import Solids
-
-MAX_COORDINATES, MAX_PARAMETERS, MAX_DIM = 4, 4, 1000
 
 
 def read_setting(
@@ -72,8 +71,8 @@ def _bulk(name: str, entry: Dimensions, start: int, constants: Reader) -> Bulk:
 
     if (entry.range is None) == (entry.radius is None) or (entry.range and entry.centre):
         raise InputError(f"a vector coordinate has a range, or a radius and perhaps a centre. {vector_forms(name)}")
-    if not 1 <= entry.dim <= MAX_DIM:
-        raise InputError(f"dim is {entry.dim}. Give a whole number from 1 to {MAX_DIM}.")
+    if not 1 <= entry.dim <= limits.DIM:
+        raise InputError(f"dim is {entry.dim}. Give a whole number from 1 to {limits.DIM}.")
     centre, half = number(entry.centre), number(entry.radius)
     if entry.range:
         low, high = map(number, entry.range)
@@ -133,13 +132,15 @@ def _scope(
 ) -> Scope:
     parameters, wide = tuple(map(names.index, statement.parameters)), vector.axes if vector else range(0)
     scalars = [name for axis, name in enumerate(names) if axis not in parameters and axis not in wide]
-    if len(scalars) > MAX_COORDINATES:
+    if len(scalars) > limits.COORDINATES:
         raise InputError(
-            f"[domain] has {len(scalars)} coordinates; up to {MAX_COORDINATES} are supported. For more, use a vector "
-            f"coordinate. {vector_forms('x')}"
+            f"[domain] has {len(scalars)} coordinates; up to {limits.COORDINATES} are supported. For more, use "
+            f"a vector coordinate. {vector_forms('x')}"
         )
-    if len(parameters) > MAX_PARAMETERS:
-        raise InputError(f"[parameters] has {len(parameters)} ranges; up to {MAX_PARAMETERS} are supported. Fix some.")
+    if len(parameters) > limits.PARAMETERS:
+        raise InputError(
+            f"[parameters] has {len(parameters)} ranges; up to {limits.PARAMETERS} are supported. Fix some."
+        )
     if parameters and (statement.infer or statement.data):
         raise InputError(
             "[parameters] cannot be combined with [infer] or [[data]]. Move the parameter to [define], and change it "

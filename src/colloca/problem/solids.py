@@ -11,6 +11,7 @@ from colloca.geometry.meshes import mesh_shapes, read_mesh
 from colloca.geometry.shapes import Block, Combined, Cylinder, Polytope, Round, Shape
 from colloca.language.expressions import Reader
 from colloca.language.shapes import read_shape
+from colloca.problem import limits
 from colloca.problem.files import Files
 
 MAX_PARTS = 200
@@ -72,6 +73,7 @@ class Solids:
             raise InputError(f"'{kind}' is not a kind of shape. {suggest(alike.get(kind, kind), _KINDS)}")
         form, allowed = _KINDS[kind]
         if kind == "mesh" and isinstance(arguments[0], str):
+            limits.check_size(self.files.folder / arguments[0], limits.MESH_BYTES)
             whole, groups = mesh_shapes(self.files.arrays(arguments[0], read_mesh, "mesh"))
             self.known.update((name, group) for name, group in groups.items() if name not in self.texts)
             return whole

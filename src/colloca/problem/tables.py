@@ -10,6 +10,7 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.errors import InputError, located
+from colloca.problem import limits
 
 _SEPARATORS = "\t;, "
 _UNITS = re.compile(r"\s*(\([^)]*\)|\[[^]]*\])")
@@ -18,8 +19,9 @@ _COMMENT = re.compile(r"\s*(%|#(?![A-Z/0]+[!?/]))")  # unlike #DIV/0! and #N/A
 Heading = str | int  # a column's name, or its number from 1
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
     try:
+        limits.check_size(path, most)
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
@@ -32,6 +34,7 @@ def _lines(path: Path) -> list[str]:
         return read_text(path).splitlines()
     from openpyxl import load_workbook
 
+    limits.check_size(path, limits.WORKBOOK_BYTES)
     try:
         with path.open("rb") as stream:
             sheet = next((each for each in load_workbook(stream, read_only=True, data_only=True).worksheets), None)

@@ -1,6 +1,7 @@
 """Several methods' solutions of one problem, side by side."""
 
 import functools
+import html
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -58,6 +59,9 @@ class Comparison:
             figures = [figure(run.error_estimate), figure(self.errors[name]), f"{run.report['seconds']:.1f}"]
             rows.append([name, run.status, *figures, run.diagnosis[0].kind if run.diagnosis else ""])
         return rows + [[name, "refused", "", "", "", reason] for name, reason in self.refusals.items()]
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.table())}</pre>"
 
     def table(self) -> str:
         """As Markdown."""

@@ -19,7 +19,6 @@ from colloca.results.animation import animation
 from colloca.results.comparison import HEADINGS, Comparison, true_error
 from colloca.results.figures import picture
 from colloca.results.solution import Solution
-from colloca.results.typeset import definition, typeset
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
@@ -72,26 +71,14 @@ def _page(problem: Problem, lead: str, body: str) -> str:
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>{lead}"
-        f"<h2>Problem</h2>{_statement(problem)}{body}</html>\n"
+        f"<h2>Problem</h2>{problem._repr_html_()}{body}</html>\n"
     )
 
 
-def _statement(problem: Problem) -> str:
-    statement = problem.statement
-    sections = {
-        "Equations": [typeset(text, "equation") for text in statement.equations.values()],
-        "Conditions": [typeset(text, "condition") for text in statement.conditions.values()],
-        "Data": [escape(str(each)) for each in problem.readings],
-        "Domain": [escape(", ".join([*filter(None, [statement.domain.get("shape")]), problem.ranges()]))],  # type: ignore[list-item]
-        "Shapes": [escape(f"{name} = {text}") for name, text in statement.shapes.items()],
-        "Definitions": [
-            definition(name, text) if isinstance(text, str) else escape(f"{name}, from {text.table}")
-            for name, text in statement.define.items()
-        ],
-        "Minimising": [typeset(text, "expression") for text in filter(None, [statement.minimize])],
-    }
-    rows = [f"<tr><th>{name}</th><td>{'<br>'.join(lines)}</td></tr>" for name, lines in sections.items() if lines]
-    return f"<table>{''.join(rows)}</table>"
+def solution_cell(solution: Solution) -> str:
+    """For a notebook: the verdict and the picture."""
+    lines = "".join(f"<p>{escape(line)}</p>" for line in solution.summary().splitlines())
+    return lines + _image(solution.plot(), "The solution")
 
 
 def _fit(solution: Solution) -> str:

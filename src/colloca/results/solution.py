@@ -211,6 +211,11 @@ class Solution:
         error = self.error_estimate
         return "failed: not to be trusted" if error is None else f"{self.status}, estimated error {error:.1e}"
 
+    def _repr_html_(self) -> str:
+        from colloca.results.page import solution_cell
+
+        return solution_cell(self)
+
     def __repr__(self) -> str:
         return f"<Solution of {self.problem.title or ', '.join(self.problem.unknowns)!r}: {self._standing()}>"
 
