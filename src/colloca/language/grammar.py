@@ -12,7 +12,7 @@ MAX_NESTING = 60
 
 _GRAMMAR = r"""
 expression: sum
-equation: sum _EQUALS sum
+equation: sum ("=" | "==") sum
 condition: equation [place] ["where" test]
          | [names] "periodic" "in" names -> periodic
 names: NAME (("," | "and") NAME)*
@@ -20,7 +20,7 @@ place: "at" fixed (("," | "and") fixed)* -> at
      | "on" names -> on
      | "elsewhere" -> elsewhere
 binding: NAME "=" sum
-fixed: NAME _EQUALS sum -> binding
+fixed: NAME ("=" | "==") sum -> binding
 
 shape: solids
 ?solids: overlap (SIGN overlap)*
@@ -32,7 +32,7 @@ shape: solids
 ?test: both | test "or" both -> either
 ?both: negation | both "and" negation -> both
 ?negation: comparison | "not" negation -> negation
-?comparison: sum (COMPARE sum)*
+?comparison: sum ((COMPARE | SAME) sum)*
 ?sum: term (SIGN term)*
 ?term: signed (TIMES signed)*
 ?signed: power | SIGN signed -> signed
@@ -45,8 +45,8 @@ shape: solids
      | "(" test ")"
 ?argument: test | binding
 
-COMPARE.2: "<=" | ">=" | "<" | ">" | "==" | "≤" | "≥"
-_EQUALS: /==?/
+COMPARE.2: "<=" | ">=" | "<" | ">" | "≤" | "≥"
+SAME.2: "=="
 SIGN: "+" | "-"
 AMPERSAND: "&"
 STRING: /'[^']*'/ | /"[^"]*"/

@@ -115,7 +115,7 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: S
     best: list[Evidence] = []
     least, local = np.inf, functools.partial(np.interp, xp=[0.0], fp=[tol])
     for _ in range(_PASSES):
-        march = March(job, moving, local, remedies)
+        march = March(job, moving, local, tol, remedies)
         job.monitor.snapshot = march.so_far
         parts, state = march.run(state), None
         error = relative_error(parts, job.natural) if march.now == moving.end else np.inf

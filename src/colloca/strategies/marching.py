@@ -28,8 +28,11 @@ _SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 class March:
     """One pass through time."""
 
-    def __init__(self, job: Job, moving: Evolution, tol: Callable[[float], float], remedies: Remedies) -> None:
-        """`tol` gives the tolerance for the error that is added at each time."""
+    def __init__(
+        self, job: Job, moving: Evolution, tol: Callable[[float], float], loosest: float, remedies: Remedies
+    ) -> None:
+        """`tol` gives the tolerance for the error that is added at each time. `loosest` is that of the whole solve."""
+        self.loosest = loosest
         self.job, self.moving, self.tol, self.remedies = job, moving, tol, remedies
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
@@ -151,12 +154,15 @@ class March:
             # Once a field has died away, what is left of it is the error of earlier windows, and not worth fitting.
             floor = np.maximum(floor, min(100 * tol, 1) * np.atleast_2d(pooled(self.parts)[1]).min(axis=0))
         moments = [(part.mean, part.deviation, part.error) for part in self.parts]
+        carried = self.parts[-1].error if self.parts else 0.0
         boxes = [*(part.candidate.box for part in self.parts), box]
 
         def goal(mean: Array, deviation: Array, error: Array) -> Array:
             size = yardstick(*pool(boxes, [*moments, (mean, deviation, error)])[:2], error, self.natural)
             # A field that has barely stirred yet would otherwise ask for more digits than there are.
-            return tol * (size if end == self.moving.end else np.maximum(size, 100 * NOISE * self.natural))
+            size = size if end == self.moving.end else np.maximum(size, 100 * NOISE * self.natural)
+            # Nor is there any gain in adding far less error than has been carried in, some of which is too fine to fit.
+            return np.maximum(tol * size, np.minimum(0.2 * carried, _SHARE * self.loosest * size))
 
         expected = expected_scales(system, self.rng, self.natural)
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
