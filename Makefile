@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint manual race
 
 demo: $(VENV)/ready
 	$(BIN)/colloca solve helmholtz
@@ -16,8 +16,11 @@ lint: $(VENV)/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/ready
-	$(BIN)/python benchmarks/speed.py
+manual: $(VENV)/ready
+	$(BIN)/mkdocs build --quiet
+
+race: $(VENV)/ready
+	$(BIN)/python benchmarks/race/run.py
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -13,13 +13,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from common import COMMAND, timed
+from race.courses import COURSES
 from scipy.integrate import solve_ivp
 from scipy.optimize import curve_fit
-from speed import burgers, timed
 
 import colloca
 
-COMMAND = str(Path(sys.executable).with_name("colloca"))
 BURGERS = """unknowns = ["u"]
 equations = ["u_t + u*u_x = nu*u_xx"]
 conditions = ["u = -sin(pi*x) at t = 0", "u = 0 on boundary"]
@@ -103,8 +103,12 @@ def rows() -> None:
 def race(python: str) -> None:
     rng = np.random.default_rng(0)
     t, x = rng.random(600), rng.uniform(-1, 1, 600)
-    u = burgers(t, x, 0.01) + 0.01 * rng.standard_normal(600)
-    (best,), ((variance,),) = curve_fit(lambda _, nu: burgers(t, x, nu), None, u, [0.01])
+
+    def burgers(_: object, nu: float) -> np.ndarray:
+        return COURSES["burgers"].exact(np, t, x, nu=nu)[0]
+
+    u = burgers(None, 0.01) + 0.01 * rng.standard_normal(600)
+    (best,), ((variance,),) = curve_fit(burgers, None, u, [0.01])
     print(f"Least squares around the exact solution: nu = {best:.7f} ± {variance**0.5:.1e}")
     with tempfile.TemporaryDirectory() as name:
         np.savetxt(

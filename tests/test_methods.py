@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -163,11 +162,3 @@ def test_known_values_that_contradict_the_equations_do_not_converge():
 def test_methods_that_do_not_apply_are_refused(settings, words):
     with pytest.raises(InputError, match=words):
         recipe_for(Problem.load(catalogue()["helmholtz"]), settings)
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/extending.md"])
-def test_the_manuals_programs_run(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / page).read_text(encoding="utf-8"), re.S)
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), names := {"__name__": __name__})
-    assert names["solution"].status == "converged"

@@ -80,11 +80,11 @@ class Advection(Course):
 class Burgers(Course):
     box, timed, nu = ((0.0, 1.0), (-1.0, 1.0)), True, 0.01 / PI
 
-    def exact(self, xp, a, b):
+    def exact(self, xp, a, b, count=200, nu=nu):
         """Cole and Hopf's integral, by Gauss–Hermite quadrature."""
-        nodes, weights = roots_hermite(200)
-        y = b[:, None] - np.sqrt(4 * self.nu * a)[:, None] * nodes
-        density = weights * np.exp(-np.cos(PI * y) / (2 * PI * self.nu))
+        nodes, weights = roots_hermite(count)
+        y = b[:, None] - np.sqrt(4 * nu * a)[:, None] * nodes
+        density = weights * np.exp(-np.cos(PI * y) / (2 * PI * nu))
         return [-(np.sin(PI * y) * density).sum(axis=1) / density.sum(axis=1)]
 
     def moved(self, xp, a, b):

@@ -26,7 +26,10 @@ if settings["course"] == "advection":
     conditions.append(dde.icbc.PointSetBC(np.hstack([0 * x, x]), course.exact(np, 0, x)[0]))
 data = dde.data.PDE(region, equations, conditions, num_domain=settings["points"])
 network = dde.nn.FNN([course.inputs, *settings["widths"], 1], settings["act"], settings.get("start", "Glorot uniform"))
-network.apply_feature_transform(lambda z: torch.cat(course.features(torch, *z.split(1, 1), settings["scale"]), 1))
+factors = torch.tensor([settings.get("wave", 1)] * (course.inputs - 1) + [1])
+network.apply_feature_transform(
+    lambda z: factors * torch.cat(course.features(torch, *z.split(1, 1), settings["scale"]), 1)
+)
 network.apply_output_transform(lambda z, raw: course.constrained(torch, *z.split(1, 1), [raw])[0])
 model = dde.Model(data, network)
 

@@ -38,7 +38,9 @@ class Equations(jinns.loss.PDENonStatio if soft else jinns.loss.PDEStatio):
         def derivative(direction, order, at=z):
             if not order:
                 return u(at, params)
-            return jax.jvp(lambda near: derivative(direction, order - 1, near), (at,), (jnp.array(direction, float),))[1]
+            return jax.jvp(lambda near: derivative(direction, order - 1, near), (at,), (jnp.array(direction, float),))[
+                1
+            ]
 
         return jnp.stack(course.residuals(jnp, *z, u(z, params), derivative))
 
@@ -57,9 +59,14 @@ if soft:  # on fresh points at each step
         loss_weights=jinns.loss.LossWeightsPDENonStatio(dyn_loss=1.0, initial_condition=1000.0),
     )
 else:
-    data = jinns.data.CubicMeshPDEStatio(key=keys[1], n=settings["points"], dim=2, min_pts=low, max_pts=high, method="halton")
+    data = jinns.data.CubicMeshPDEStatio(
+        key=keys[1], n=settings["points"], dim=2, min_pts=low, max_pts=high, method="halton"
+    )
     loss = jinns.loss.LossPDEStatio(
-        u=network, dynamic_loss=Equations(), params=parameters, loss_weights=jinns.loss.LossWeightsPDEStatio(dyn_loss=1.0)
+        u=network,
+        dynamic_loss=Equations(),
+        params=parameters,
+        loss_weights=jinns.loss.LossWeightsPDEStatio(dyn_loss=1.0),
     )
 
 
@@ -85,5 +92,12 @@ class Stopper(jinns.validation.AbstractValidationModule):
 search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=15)
 optimiser = jinns.optimizers.vanilla_ngd(gram_reg=settings["damping"], linesearch=search)
 jinns.solve(
-    n_iter=100_000, init_params=parameters, data=data, loss=loss, optimizer=optimiser, validation=Stopper(), verbose=False, key=keys[2]
+    n_iter=100_000,
+    init_params=parameters,
+    data=data,
+    loss=loss,
+    optimizer=optimiser,
+    validation=Stopper(),
+    verbose=False,
+    key=keys[2],
 )

@@ -26,8 +26,21 @@ region = Square2D(list(course.box), is_main_domain=True) if own_model else Segme
 
 class Equation(InteriorResidual):
     def construct_residual(self, u):
+        if name == "spiral":
+            flow = u.components()
+            slopes = [[each.partial_derivative("x", axis) for axis in range(2)] for each in u.components()]
+            momentum = [
+                flow[0] * slopes[k][0] + flow[1] * slopes[k][1] + slopes[2][k] - 0.25 * flow[k].laplacian("x")
+                for k in range(2)
+            ]
+            return type(u).cat([*momentum, 3 * (slopes[0][0] + slopes[1][1])])
         if name == "fisher":
-            return u.partial_derivative("x", 0) - u.partial_derivative("x", 1).partial_derivative("x", 1) - 6 * u + 6 * u * u
+            return (
+                u.partial_derivative("x", 0)
+                - u.partial_derivative("x", 1).partial_derivative("x", 1)
+                - 6 * u
+                + 6 * u * u
+            )
         return u.laplacian("x") + (4 * PI) ** 2 * u if name == "helmholtz" else u.laplacian("x")
 
 
@@ -36,7 +49,9 @@ class Model(AbstractPhysicalModel):
         super().__init__(main_domain=region)
         factor = -((4 * PI) ** 2) * (name == "helmholtz")
         source = (lambda z: factor * jnp.stack(course.exact(jnp, *z))) if factor else None
-        self.physical_residuals = {region.get_label(): Equation(domain=region, size=1, model_type="x", f_rhs=source)}
+        self.physical_residuals = {
+            region.get_label(): Equation(domain=region, size=course.outputs, model_type="x", f_rhs=source)
+        }
 
 
 if own_model:
@@ -44,15 +59,18 @@ if own_model:
 else:
     samplers, form = [UniformTimeSampler(course.box[0]), DomainSampler(region)], "t_x"
     if name == "advection":
-        model = AdvectionND(region, course.box[0], lambda *_: jnp.array([8.0]), bc="strong", f_ic_rhs=lambda x: jnp.sin(2 * PI * x))
+        model = AdvectionND(
+            region, course.box[0], lambda *_: jnp.array([8.0]), bc="strong", f_ic_rhs=lambda x: jnp.sin(2 * PI * x)
+        )
         options["weights"] = {label: [1000.0 if label.startswith("ic") else 1.0] for label in model.physical_residuals}
     else:
         model = ViscousBurgers1D(region, course.box[0], bc="strong", ic="strong", sigma=course.nu)
     sampler = TensorizedSampler(samplers, form, bc=False, ic=name == "advection")
 
+kind = ("vec", 3) if name == "spiral" else ("scalar", None)
 space = ApproximationSpace(
     {"x": 2} if own_model else {"x": 1, "t": 1},
-    [(MLP(course.inputs, 1, settings["widths"], settings["act"], key=key), "scalar", None)],
+    [(MLP(course.inputs, course.outputs, settings["widths"], settings["act"], key=key), *kind)],
     form,
     lambda *z: (jnp.stack(course.features(jnp, *jnp.concatenate(z), settings["scale"])),),
     lambda raw, *z: jnp.stack(course.constrained(jnp, *jnp.concatenate(z), raw)),
@@ -78,5 +96,5 @@ values = jax.jit(lambda space, a, b: projector.evaluator.evaluate_variables(spac
 state = strip_weak_types(space), key, strip_weak_types(projector.optimizer)
 while True:
     state = jax.block_until_ready(step(*state))
-    if judge.finished(lambda a, b, space=state[0]: np.asarray(values(space, a, b)).reshape(1, -1)):
+    if judge.finished(lambda a, b, space=state[0]: np.asarray(values(space, a, b)).reshape(len(a), -1).T):
         break

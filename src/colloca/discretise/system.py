@@ -21,6 +21,8 @@ from colloca.problem.patches import Patch, leaves
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint
 
+PREVIOUS = "the previous window"
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -42,6 +44,7 @@ class System:
     blocks: tuple[Block, ...]  # the equations first
     division: Division | None = None
     foci: tuple[Focus, ...] = ()  # the places that have a network of their own
+    crowding: int = 1  # the factor on the number of initial points
 
     @classmethod
     def of(cls, problem: Problem, division: Division | None = None, more: Sequence[Constraint] = ()) -> "System":
@@ -98,7 +101,7 @@ class System:
 
     def continuing(self, earlier: Field, face: Box, state: Sequence[Jet]) -> "System":
         """The system whose initial conditions are that the jets `state` equal those of `earlier` on `face`."""
-        start = self._agreeing("initial", "the previous window", earlier, face, state)
+        start = self._agreeing("initial", PREVIOUS, earlier, face, state)
         return replace(self, blocks=(*(block for block in self.blocks if block.kind != "initial"), start))
 
     def weakened(self, strength: float, base: Array) -> "System":
@@ -149,8 +152,8 @@ class System:
         if self.problem.domain.bulk and dimension > 4:  # the boundary is nearly as large, and says as much
             interior, spacing = interior * 2 // 3, 0.6
         counts = [
-            int(spacing * patch.extent * interior ** (patch.dimension / dimension)) if patch.dimension else 1
-            for patch in (block.patch for block in self.blocks[1:])
+            int(spacing * crowding * patch.extent * interior ** (patch.dimension / dimension)) if patch.dimension else 1
+            for patch, crowding in ((each.patch, self.crowding ** (each.kind == "initial")) for each in self.blocks[1:])
         ]
         return [interior, *counts]
 

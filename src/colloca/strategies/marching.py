@@ -12,6 +12,7 @@ from colloca.assess.verdict import Outcome, pool, pooled
 from colloca.discretise.landmarks import breaks
 from colloca.discretise.layers import Layer
 from colloca.discretise.scales import Scales, expected_scales
+from colloca.discretise.system import PREVIOUS
 from colloca.geometry.box import Box
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution
@@ -57,6 +58,7 @@ class March:
             refiner = self._solve(refiner)
             length = self._length(refiner)
             self.parts.append(refiner.conclude())
+            self._watch_ripples(self.parts[-1])
             self.now, self.current = self._far_end(refiner.system.box), refiner
             if self.now == self.moving.end or not self.parts[-1].trusted:
                 return self.parts
@@ -82,6 +84,13 @@ class March:
             return None
         refiner.restore(replace(state, trials=[replace(trial, box=refiner.system.box) for trial in state.trials]))
         return refiner
+
+    def _watch_ripples(self, evidence: Evidence) -> None:
+        """A fit can ripple between its initial points at a front, and every later window would have to follow that."""
+        rippled = evidence.worst[0] == PREVIOUS and evidence.remaining > 0.1 * evidence.misfit
+        if rippled and self.system.crowding == 1 and self.system.box.dimension == 2:
+            self.monitor.decide("took more initial points", "the fit rippled between them")
+            self.system = replace(self.system, crowding=5)
 
     def _far_end(self, box: Box) -> float:
         return box.ends(self.moving.axis)[self.moving.direction > 0]
