@@ -12,6 +12,8 @@ from colloca.networks.base import Affine, Network
 from colloca.networks.inputs import embed
 from colloca.networks.taylor import Plan
 
+PERIODIC_SHARE = 0.4  # of the usual weights, on a cosine input, which is π times steeper
+
 
 @dataclass(frozen=True)
 class MLP(Network):
@@ -54,7 +56,7 @@ class MLP(Network):
         directions = rng.standard_normal(matrix.shape)
         lengths = self.sharpness * rng.random(len(bias)) ** (1 / len(self.periodic))
         matrix[:] = directions / np.linalg.norm(directions, axis=0) * lengths
-        matrix[np.repeat(self.periodic, np.add(self.periodic, 1))] *= 0.4  # a cosine input is π times steeper
+        matrix[np.repeat(self.periodic, np.add(self.periodic, 1))] *= PERIODIC_SHARE
         matrix *= np.repeat(self.stretch or [1] * len(self.periodic), np.add(self.periodic, 1))[:, None]
         # Every unit turns over somewhere inside the domain.
         bias[:] = rng.uniform(-1, 1, len(bias)) * (np.pi if self.activation == "sin" else lengths)
@@ -76,6 +78,12 @@ class MLP(Network):
             matrix[:inputs, :outputs], bias[:outputs] = old_matrix, old_bias
             matrix[inputs:, :outputs] *= 1e-4  # at exactly zero, the new units' own weights would have no gradient
         return wide, grown
+
+    def quickened(self, weights: Array, factors: Array) -> Array:
+        """With the first layer's frequencies multiplied by these factors, by coordinate."""
+        weights = weights.copy()
+        self.layers(weights)[0][0][:] *= np.repeat(factors, np.add(self.periodic, 1))[:, None]
+        return weights
 
     def steepness(self, points: Array, plan: Plan) -> Array:
         if not self.extras:

@@ -8,12 +8,14 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.assess.estimate import Evidence, Legacy, yardstick
+from colloca.assess.symptoms import frequencies
 from colloca.assess.verdict import Outcome, pool, pooled
 from colloca.discretise.landmarks import breaks
 from colloca.discretise.layers import Layer
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.system import PREVIOUS
 from colloca.geometry.box import Box
+from colloca.networks.mlp import MLP, PERIODIC_SHARE
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution
 from colloca.strategies.refine import NOISE, Job, Refiner, Runner
@@ -69,6 +71,7 @@ class March:
             else:
                 ceiling = 0.7 * tried if length < tried else 1.2 * ceiling
                 length = min(_ease(refiner) * length, max(ceiling, length))
+                length *= self._reshape(refiner)
                 refiner = self._window(self.span if self.monitor.expired else length, refiner)
 
     def _resumed(self, state: State) -> Refiner | None:
@@ -84,6 +87,23 @@ class March:
             return None
         refiner.restore(replace(state, trials=[replace(trial, box=refiner.system.box) for trial in state.trials]))
         return refiner
+
+    def _reshape(self, refiner: Refiner) -> float:
+        """Once, give to time the band that the waves do not need in space. Returns how much longer a window can be."""
+        trial, axis, network = refiner.leader.trial, self.moving.axis, refiner.leader.trial.network
+        if (
+            len(self.parts) > 1
+            or type(network) is not MLP
+            or not network.spectral
+            or network.extras
+            or self.job.network
+        ):
+            return 1.0
+        band = network.sharpness * np.where(network.periodic, PERIODIC_SHARE * np.pi, 1.0)
+        factors = np.clip((frequencies(self.parts[-1].witness, refiner.system, self.rng) + 1) / band, 0.4, 1)
+        factors[axis] = 1 / np.prod(np.delete(factors, axis))
+        refiner.leader.trial = replace(trial, weights=network.quickened(trial.weights, factors))
+        return float(factors[axis])
 
     def _watch_ripples(self, evidence: Evidence) -> None:
         """A fit can ripple between its initial points at a front, and every later window would have to follow that."""
