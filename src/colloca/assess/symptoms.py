@@ -11,7 +11,6 @@ from colloca.discretise.layers import Layer
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
 from colloca.linalg.damped import Orthogonal
-from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Trial
 
 Place = TypeVar("Place", Focus, Layer)
@@ -133,13 +132,3 @@ def readings_band(system: System, rng: Rng) -> Array:
         if errors and (least := min(errors.values())) < 0.6 * errors[8]:
             band = np.maximum(band, varying * next(key for key, error in errors.items() if error < 1.5 * least + 0.05))
     return band
-
-
-def frequencies(trial: Trial, system: System, rng: Rng) -> Array:
-    """By axis, over coordinates mapped to [-1, 1], the frequency at which a function's finer detail lies."""
-    steps, points = np.eye(len(trial.box.low), dtype=int), system.interior.sample(400, rng)
-    plan = plan_for(map(tuple, (3 * steps).tolist()), len(steps))
-    sizes = rms(trial.jets(points, plan) / trial.factors(plan), axis=1).max(axis=1)
-    return np.array(
-        [sizes[plan.index(tuple(3 * step))] / (sizes[plan.index(tuple(2 * step))] + 1e-3) for step in steps]
-    )

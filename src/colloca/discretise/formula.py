@@ -17,7 +17,8 @@ from colloca.geometry.box import Box
 from colloca.geometry.quadrature import panels
 from colloca.language.calculus import partial
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import EachJet, Expr, Held, Integrated, Jet, Normal, Positive, Shifted, Summed, find, walk
+from colloca.language.nodes import Expr, Held, Integrated, Jet, Normal, Positive, Shifted, Summed, find, walk
+from colloca.language.vectors import EachJet
 from colloca.networks.taylor import Plan, plan_for
 from colloca.networks.trial import Field
 from colloca.problem.patches import Patch, leaves

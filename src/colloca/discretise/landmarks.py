@@ -10,20 +10,8 @@ import sympy as sp
 from colloca.arrays import Array, Rng
 from colloca.discretise.formula import Formula
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import (
-    Coordinate,
-    EachCoordinate,
-    Exp,
-    Expr,
-    Held,
-    Jet,
-    Larger,
-    Magnitude,
-    Positive,
-    Supplied,
-    find,
-    walk,
-)
+from colloca.language.nodes import Coordinate, Exp, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
+from colloca.language.vectors import EachCoordinate
 from colloca.problem.patches import Patch
 
 _WALKERS, _ROUNDS, _SCAN = 48, 14, 20_000

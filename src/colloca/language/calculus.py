@@ -7,23 +7,8 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import (
-    Coordinate,
-    Delta,
-    Derived,
-    Each,
-    EachCoordinate,
-    EachJet,
-    Expr,
-    Held,
-    Jet,
-    Positive,
-    Total,
-    Unit,
-    Where,
-    find,
-)
-from colloca.language.vectors import Spread, shared_parts, summed_over
+from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Positive, Where, find
+from colloca.language.vectors import Each, EachCoordinate, EachJet, Spread, Total, Unit, shared_parts, summed_over
 
 MAX_ORDER = 8
 

@@ -5,8 +5,8 @@ import functools
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Derived, Exp, Expr, Held, Total, Where
-from colloca.language.vectors import summed_over
+from colloca.language.nodes import Derived, Exp, Expr, Held, Where
+from colloca.language.vectors import Total, summed_over
 
 Pair = tuple[Expr, Expr]
 

@@ -9,7 +9,8 @@ import sympy as sp
 
 from colloca.arrays import Array, product, total
 from colloca.errors import InputError
-from colloca.language.nodes import Coordinate, Expr, Held, Normal, Supplied, Total, Unit
+from colloca.language.nodes import Coordinate, Expr, Held, Normal, Supplied
+from colloca.language.vectors import Total, Unit
 
 _RENAMED = {"Magnitude": "abs", "Larger": "maximum", "Where": "where"}
 

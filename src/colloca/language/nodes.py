@@ -34,10 +34,10 @@ class Jet(sp.Symbol):
 
     def raised(self, axis: int) -> "Jet":
         """Its derivative along an axis."""
-        return Jet.of(self.unknown, _raised(self.orders, axis))
+        return Jet.of(self.unknown, raised_orders(self.orders, axis))
 
 
-def _raised(orders: Orders, axis: int, count: int = 1) -> Orders:
+def raised_orders(orders: Orders, axis: int, count: int = 1) -> Orders:
     return (*orders[:axis], orders[axis] + count, *orders[axis + 1 :])
 
 
@@ -66,92 +66,6 @@ class Coordinate(_OnAxis):
 
 class Normal(_OnAxis):
     """One component of the outward unit normal."""
-
-
-class Each:
-    """Marks a leaf with one value for each component of a vector coordinate. Its name ends with their axes."""
-
-    name: str
-
-    @property
-    def axes(self) -> range:
-        return range(*map(int, self.name.split(":")[-2:]))
-
-    @property
-    def place(self) -> slice:
-        return slice(self.axes.start, self.axes.stop)
-
-    def at(self, axis: int) -> Expr:
-        """The value for one component."""
-        raise NotImplementedError
-
-
-class EachCoordinate(Each, Coordinate):
-    @classmethod
-    def over(cls, axes: range) -> Expr:
-        return cls(f"EachCoordinate:{axes.start}:{axes.stop}")
-
-    def at(self, axis: int) -> Expr:
-        return Coordinate.of(axis)
-
-
-class EachNormal(Each, Normal):
-    @classmethod
-    def over(cls, axes: range) -> Expr:
-        return cls(f"EachNormal:{axes.start}:{axes.stop}")
-
-    def at(self, axis: int) -> Expr:
-        return Normal.of(axis)
-
-
-class Unit(Each, sp.Symbol):
-    """1 for one component, and 0 for the others."""
-
-    @classmethod
-    def over(cls, axes: range, axis: int) -> Expr:
-        return cls(f"Unit:{axis}:{axes.start}:{axes.stop}")
-
-    @property
-    def axis(self) -> int:
-        return int(self.name.split(":")[1])
-
-    def at(self, axis: int) -> Expr:
-        return sp.Integer(axis == self.axis)
-
-
-class EachJet(Each, Jet):
-    """A jet's derivative of some order along each component. Its own `orders` are the first component's."""
-
-    @classmethod
-    def over(cls, axes: range, base: Jet, order: int) -> Expr:
-        return cls(f"{base.name}:{order}:{axes.start}:{axes.stop}")
-
-    @property
-    def base(self) -> Jet:
-        return Jet(self.name.rsplit(":", 3)[0])
-
-    @property
-    def order(self) -> int:
-        return int(self.name.rsplit(":", 3)[1])
-
-    @property
-    def orders(self) -> Orders:
-        return self.at(self.axes.start).orders
-
-    def every(self) -> list[Orders]:
-        """The orders of each component."""
-        base, order = self.base.orders, self.order
-        return [_raised(base, axis, order) for axis in self.axes]
-
-    def raised(self, axis: int) -> Jet:
-        return EachJet.over(self.axes, self.base.raised(axis), self.order)
-
-    def at(self, axis: int) -> Expr:
-        return Jet.of(self.unknown, _raised(self.base.orders, axis, self.order))
-
-
-class Total(sp.Function):
-    """Total(e, count) is e's sum over that many components."""
 
 
 class Positive(sp.Function):

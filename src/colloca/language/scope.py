@@ -10,9 +10,9 @@ import sympy as sp
 
 from colloca.errors import InputError
 from colloca.language.calculus import MAX_ORDER, Value, along_each, diff
-from colloca.language.nodes import Coordinate, EachCoordinate, Expr, Held, Jet, Normal, Orders
+from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Orders
 from colloca.language.space import Space, space_for
-from colloca.language.vectors import Spread, Vector
+from colloca.language.vectors import EachCoordinate, Spread, Vector
 
 _KEYWORDS = ("at", "on", "elsewhere", "periodic", "in", "and", "or", "not")
 

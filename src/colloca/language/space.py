@@ -7,8 +7,8 @@ import sympy as sp
 
 from colloca.errors import InputError, suggest
 from colloca.language.calculus import Value, along_each, components, componentwise, diff, dot, summed
-from colloca.language.nodes import Coordinate, EachNormal, Expr, Normal
-from colloca.language.vectors import Spread, Vector
+from colloca.language.nodes import Coordinate, Expr, Normal
+from colloca.language.vectors import EachNormal, Spread, Vector
 
 # The coordinates that each system allows, and its volume element as a factor and a power of r.
 _SYSTEMS = {

@@ -13,8 +13,9 @@ import numpy as np
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Coordinate, EachJet, Expr, Jet, Normal, Unit, find
+from colloca.language.nodes import Coordinate, Expr, Jet, Normal, find
 from colloca.language.scope import Scope
+from colloca.language.vectors import EachJet, Unit
 from colloca.problem import limits
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data

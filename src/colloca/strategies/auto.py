@@ -114,6 +114,18 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: S
     """March, and again with tighter windows if their errors have grown past the tolerance."""
     best: list[Evidence] = []
     least, local = np.inf, functools.partial(np.interp, xp=[0.0], fp=[tol])
+
+    def outcome() -> Outcome:
+        problem, expired = job.system.problem, job.monitor.expired
+        field = Windows.of((part.candidate for part in best), moving.axis, remedies.cores)
+        # One window for the whole range is worth going on with. Of several, only the accurate first ones are.
+        whole = len(parts) == 1 and best is parts
+        state = march.current.state(foci=remedies.attached) if whole else State(best, foci=remedies.attached or [])
+        if reached == moving.end:
+            return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state)
+        reasons = blow_up(problem, moving, best, reached) or diagnose(problem, best, job.natural, expired)
+        return Outcome(field, Verdict("failed", None, reasons), state=state)
+
     for _ in range(_PASSES):
         march = March(job, moving, local, tol, remedies)
         job.monitor.snapshot = march.so_far
@@ -123,17 +135,11 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: S
             best, reached = parts, march.now
         if job.monitor.expired or not tol < error < least / 2:
             break
+        job.monitor.snapshot = outcome  # so that a crash in the next pass leaves a whole solution
+        job.monitor.save()
         job.monitor.decide("marched again with tighter windows", f"their errors had grown to {error:.0e}")
         least, local = error, _tightened(local, parts, job, moving, tol / error)
-    problem, expired = job.system.problem, job.monitor.expired
-    field = Windows.of((part.candidate for part in best), moving.axis, remedies.cores)
-    # One window for the whole range is worth going on with. Of several, only the accurate first ones are.
-    whole = len(parts) == 1 and best is parts
-    state = march.current.state(foci=remedies.attached) if whole else State(best, foci=remedies.attached or [])
-    if reached == moving.end:
-        return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state)
-    reasons = blow_up(problem, moving, best, reached) or diagnose(problem, best, job.natural, expired)
-    return Outcome(field, Verdict("failed", None, reasons), state=state)
+    return outcome()
 
 
 def _tightened(local: Callable[[float], Any], parts: list[Evidence], job: Job, moving: Evolution, ratio: float) -> Any:

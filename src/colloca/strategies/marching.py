@@ -8,22 +8,19 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.assess.estimate import Evidence, Legacy, yardstick
-from colloca.assess.symptoms import frequencies
 from colloca.assess.verdict import Outcome, pool, pooled
 from colloca.discretise.landmarks import breaks
 from colloca.discretise.layers import Layer
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.system import PREVIOUS
 from colloca.geometry.box import Box
-from colloca.networks.mlp import MLP, PERIODIC_SHARE
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution
-from colloca.strategies.refine import NOISE, Job, Refiner, Runner
+from colloca.strategies import handover
+from colloca.strategies.refine import NOISE, Job, Refiner
 from colloca.strategies.remedies import Remedies, onsets
 from colloca.strategies.state import UNFINISHED, State
-from colloca.training.gauss_newton import GaussNewton
 
-_EFFORT = 70  # on one window, before it is shortened
 _ROUGH = 0.01  # a misfit above this is a window too long to get a grip on
 _SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 
@@ -35,8 +32,7 @@ class March:
         self, job: Job, moving: Evolution, tol: Callable[[float], float], loosest: float, remedies: Remedies
     ) -> None:
         """`tol` gives the tolerance for the error that is added at each time. `loosest` is that of the whole solve."""
-        self.loosest = loosest
-        self.job, self.moving, self.tol, self.remedies = job, moving, tol, remedies
+        self.job, self.moving, self.tol, self.loosest, self.remedies = job, moving, tol, loosest, remedies
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
@@ -70,8 +66,8 @@ class March:
                 return self.parts
             else:
                 ceiling = 0.7 * tried if length < tried else 1.2 * ceiling
-                length = min(_ease(refiner) * length, max(ceiling, length))
-                length *= self._reshape(refiner)
+                length = min(handover.ease(refiner) * length, max(ceiling, length))
+                length *= handover.give_band_to_time(refiner, self.moving.axis) if len(self.parts) == 1 else 1
                 refiner = self._window(self.span if self.monitor.expired else length, refiner)
 
     def _resumed(self, state: State) -> Refiner | None:
@@ -87,23 +83,6 @@ class March:
             return None
         refiner.restore(replace(state, trials=[replace(trial, box=refiner.system.box) for trial in state.trials]))
         return refiner
-
-    def _reshape(self, refiner: Refiner) -> float:
-        """Once, give to time the band that the waves do not need in space. Returns how much longer a window can be."""
-        trial, axis, network = refiner.leader.trial, self.moving.axis, refiner.leader.trial.network
-        if (
-            len(self.parts) > 1
-            or type(network) is not MLP
-            or not network.spectral
-            or network.extras
-            or self.job.network
-        ):
-            return 1.0
-        band = network.sharpness * np.where(network.periodic, PERIODIC_SHARE * np.pi, 1.0)
-        factors = np.clip((frequencies(self.parts[-1].witness, refiner.system, self.rng) + 1) / band, 0.4, 1)
-        factors[axis] = 1 / np.prod(np.delete(factors, axis))
-        refiner.leader.trial = replace(trial, weights=network.quickened(trial.weights, factors))
-        return float(factors[axis])
 
     def _watch_ripples(self, evidence: Evidence) -> None:
         """A fit can ripple between its initial points at a front, and every later window would have to follow that."""
@@ -150,7 +129,7 @@ class March:
 
     def _solve(self, refiner: Refiner) -> Refiner:
         """Shorten the window while that helps, and work harder on it when it does not."""
-        effort, before, self.current = _EFFORT, math.inf, refiner
+        effort, before, self.current = handover.EFFORT, math.inf, refiner
         while not (refiner.run(effort) or refiner.stuck or self.monitor.expired):
             length, misfit = self._length(refiner), refiner.misfit
             if length <= self._shortest() or (self._behind(length) and refiner.conclude().trusted):
@@ -199,34 +178,6 @@ class March:
         self.remedies.equip(refiner)
         self.current = refiner
         if earlier:
-            self._hand_over(earlier, refiner)
+            start = earlier.system.box.ends(axis)[self.moving.direction < 0]
+            handover.hand_over(earlier, refiner, singular=bool(self.onsets.get(start)))
         return refiner
-
-    def _hand_over(self, earlier: Refiner, refiner: Refiner) -> None:
-        """The last window's leader goes first, and the other network gets its turn if the leader falters."""
-        refiner.rate = earlier.rate
-        leader = earlier.leader if earlier.done else min(earlier.runners, key=lambda runner: runner.misfit)
-        singular = self.onsets.get(earlier.system.box.ends(self.moving.axis)[self.moving.direction < 0])
-        # A network that grew for one hard window need not slow down all the rest.
-        needs_size = earlier.excess(earlier.best) > 0.03 and not leader.spectral
-        for old, new in zip(earlier.runners, refiner.runners):
-            new.misfit = 0.0 if old is leader else max(old.misfit / 3, 1e-5)
-            if old.effort and not singular and (old.trial.size == new.trial.size or (old is leader and needs_size)):
-                self._warm(old, new, old is leader)
-
-    def _warm(self, old: Runner, new: Runner, leads: bool) -> None:
-        if old.spectral and leads:  # waves that fitted one window suit the next
-            new.trial = replace(new.trial, weights=old.trial.weights)
-        elif not old.spectral and self.system.box.dimension > 1:  # fronts keep their places and speeds
-            new.trial = old.trial.reframed(new.trial.box, new.trial.offset, new.trial.scale)
-            new.steps, new.optimiser = 10, GaussNewton(0.01)
-
-
-def _ease(refiner: Refiner) -> float:
-    """How much longer the next window can be, from the margin and the effort of this one."""
-    evidence = refiner.conclude()
-    margin = -math.log10(min(max(refiner.excess(evidence), 1e-6), 1)) - 2 * (len(evidence.candidate.tangents) > 1)
-    # A band of waves runs out abruptly, whereas a deep network only slows down.
-    if refiner.leader.spectral:
-        return 1 + 0.08 * (margin - 0.5) * (1 if refiner.effort < _EFFORT / 2 else 0.3)
-    return min(2.0, 1 + 0.15 * margin + 0.5 * (1 - min(refiner.leader.effort / _EFFORT, 1)))
