@@ -48,7 +48,7 @@ ENTRIES = {
         "deepxde": network([20] * 3, "tanh", 1, 2500, adam=2000, adaptive=True, start="Glorot normal"),
         "scipy": {},
     },
-    "fisher": {"scimba": network([14, 14], "tanh", 2, 800)},
+    "fisher": {"scimba": network([10] * 3, "tanh", 3, 600, options={"matrix_regularization": 1e-8})},
     "spiral": {"scimba": network([16, 16], "tanh", 1, 600)},
     "hole": {"scimba": network([16, 16], "tanh", 2, 800)},
 }
@@ -65,7 +65,7 @@ def install(folder: Path) -> Path:
 
 def peer(python: Path, library: str, course: str, seed: int) -> dict:
     settings = ENTRIES[course][library] | {"course": course, "seed": seed, "tol": TOLERANCES[course]}
-    settings["seconds"] = 150 if library == "deepxde" else 45
+    settings["seconds"] = 150 if library == "deepxde" else 60
     with tempfile.TemporaryFile("w+") as output:
         environment = os.environ | {"RACE_START": str(time.time()), "DDE_BACKEND": "pytorch"}
         _, memory = timed([python, HERE / f"with_{library}.py", json.dumps(settings)], stdout=output, env=environment)
