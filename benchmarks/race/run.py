@@ -29,7 +29,7 @@ def network(widths, act, scale, points, **more):
     return {"widths": widths, "act": act, "scale": scale, "points": points, **more}
 
 
-# The best set-ups that we have found. A library that is left out of a course was far behind on it.
+# The best set-ups that we have found. jinns is left out where it was behind ScimBa in trials.
 ENTRIES = {
     "helmholtz": {
         "jinns": network([100], "sin", 18, 900, damping=1e-7),
