@@ -5,9 +5,9 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from colloca.api import NotConverged
 from colloca.cli import progress
@@ -22,20 +22,25 @@ def run_to_end(
     start: Callable[..., Solution], folder: Path, device: str, coordinator: str | None, processes: int, process: int
 ) -> int:
     """`start` solves into `folder`. Of the processes of a shared solve, only the first speaks."""
-    if coordinator:
-        from colloca.linalg.devices import join
 
-        join(coordinator, processes, process)
-    first = not (coordinator and process)
-    try:
-        with progress.shown() if first else nullcontext() as observer, _stoppable() as stop:
-            solution = start(device="jax" if coordinator else device, progress=observer, stop=stop)
-    except NotConverged as miss:
-        solution = miss.solution
-    except PeerLost as error:
+    def give_up(cause: object = "another process of this solve has stopped.") -> NoReturn:
         kept = f" The last checkpoint is whole. Go on with 'colloca resume {folder}'." * (folder / SOLUTION).exists()
-        print(f"Error: {error}{kept}", file=sys.stderr, flush=True)
+        print(f"Error: {cause}{kept}", file=sys.stderr, flush=True)
         os._exit(PEER_LOST)  # an orderly exit would wait for the process that is gone
+
+    first = not (coordinator and process)
+    with ExitStack() as stack:
+        if coordinator:
+            from colloca.cli.team import joined
+
+            stack.enter_context(joined(coordinator, processes, process, give_up))
+        observer, stop = stack.enter_context(progress.shown()) if first else None, stack.enter_context(_stoppable())
+        try:
+            solution = start(device="jax" if coordinator else device, progress=observer, stop=stop)
+        except NotConverged as miss:
+            solution = miss.solution
+        except PeerLost as error:
+            give_up(error)
     if first:
         print(f"{solution.problem.title}\n{solution.summary()}", flush=True)
         solution.plot().savefig(folder / PICTURE)

@@ -21,26 +21,6 @@ from colloca.linalg.damped import Orthogonal, column_norms
 _ROUNDED = 512  # rows are padded to a multiple of this, so that few shapes are compiled
 
 
-def join(coordinator: str, processes: int, process: int) -> None:
-    """Meet the other processes. The first listens at `coordinator`, and at no other address."""
-    if not (coordinator.rpartition(":")[2].isdigit() and ":" in coordinator and 0 <= process < processes):
-        raise InputError("a shared solve needs --coordinator HOST:PORT, --processes N, and --process from 0 to N - 1.")
-    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM for itself
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        process,
-        coordinator_bind_address=coordinator,
-        cluster_detection_method="deactivate",
-        heartbeat_timeout_seconds=30,
-    )
-    # The coordinator answers a lost process by aborting the rest. Between CPUs it is needed only for the first
-    # exchange, and without it a loss is an error that can be reported, after saving.
-    if not (devices := Devices()).accelerated:
-        devices.shared([0.0])
-        jax.distributed.shutdown()
-
-
 def _on_devices(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def guarded(*arguments: Any) -> Any:
