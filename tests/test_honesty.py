@@ -1,5 +1,7 @@
 """Attempts to get a wrong answer reported as converged."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from conftest import heat, points_in, relative_error
@@ -46,6 +48,19 @@ def test_a_collapsed_network_at_a_stationary_point_gets_no_estimate():
     assert np.linalg.norm(residual) < 1e-2
     assert relative_error(values(trial, points)[:, 0], np.sin(2 * np.pi * (x - 8 * t))) > 0.5
     assert (verdict.status, verdict.error_estimate) == ("failed", None)
+
+
+def test_an_error_that_is_not_a_number_is_a_failure():
+    problem, rng = steady("u_x = 1", "u = 0 at x = 0"), np.random.default_rng(0)
+    network, sampler = MLP((False,), 1, (6,)), GuidedSampler(System.of(problem), rng)
+    trial = Trial(network, network.initial(rng), problem.box, np.zeros(1), np.ones(1))
+    with tuned():
+        trial, _ = GaussNewton().advance(trial, sampler.draw(trial, 100), 50)
+        sound = examine(trial, sampler)[0]
+        spoilt = dataclasses.replace(sound, distance=sound.distance * np.nan)
+        good, bad = (judge(problem, [evidence], np.ones(1), 0.1, expired=False) for evidence in (sound, spoilt))
+    assert good.status == "converged"
+    assert (bad.status, bad.error_estimate) == ("failed", None)
 
 
 @pytest.mark.parametrize("width", [1e-3, 1e-6])

@@ -58,7 +58,7 @@ def relative_error(parts: Sequence[Evidence], natural: Array) -> float:
 def judge(problem: Problem, parts: Sequence[Evidence], natural: Array, tol: float, expired: bool) -> Verdict:
     error = relative_error(parts, natural)
     reasons = () if error <= min(tol, _USABLE) else diagnose(problem, parts, natural, expired)
-    if error > _USABLE:
+    if not error <= _USABLE:  # also when it is NaN
         return Verdict("failed", None, reasons)
     return Verdict("inaccurate" if reasons else "converged", error, reasons, _slices(problem, parts, natural))
 
