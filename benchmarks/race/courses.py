@@ -60,7 +60,7 @@ class Helmholtz(Course):
 
 
 class Advection(Course):
-    """Its initial condition is a loss term, which did better than building it in."""
+    """Its initial condition is a loss term."""
 
     box, timed, inputs = ((0.0, 2.0), (0.0, 1.0)), True, 3
 

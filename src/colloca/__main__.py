@@ -6,8 +6,8 @@ import sys
 
 
 def main() -> None:
-    # Imports make a million objects that last. Searching them for cycles, and freeing them one by one at the end,
-    # would take a fifth of a short solve.
+    # Imports make many objects that last. Searching them for cycles, and freeing them one by one at the end,
+    # would slow a short solve.
     gc.set_threshold(200_000)
     from colloca.cli.main import app
 
