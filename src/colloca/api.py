@@ -74,9 +74,10 @@ def resume(
     stop: threading.Event | None = None,
 ) -> Solution:
     """Go on with the solve in a run folder for up to `time` more seconds, to its own tolerance or to another."""
-    machine, _ = Machine.of(device, memory), load(folder)
+    machine = Machine.of(device, memory)
+    storage.check_is_run(Path(folder))  # before a lock is put in it
     with _writing(folder, True, machine) as own:
-        earlier = load(folder)  # again, now that nothing else can be writing it
+        earlier = load(folder)
         problem, seed, tol = (
             earlier.problem,
             earlier.report["seed"],

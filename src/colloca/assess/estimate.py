@@ -110,7 +110,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     caution = np.clip((share - 0.25) / 0.5, 0, 1)
     rate = np.maximum(usual, usual ** (1 - caution) * worst_case**caution)
     # Fitting on a finite sample also leaks a little of the residual into the weakest mode.
-    rate = rate + response / np.sqrt(sum(group.weights.size for group in fit.batch.groups))
+    rate = rate + response / np.sqrt(fit.batch.vanishing)
     places = (False, True) if sampler.system.problem.domain.bulk else ()
     evidence = Evidence(
         candidate,
@@ -125,7 +125,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         stability=stability,
         mode=mode,
         worst=_worst(held_out, witness),
-        remote=tuple(slices.remote_error(candidate, witness, sampler, worst_case, each) for each in places),
+        remote=tuple(slices.remote_error(candidate, witness, sampler, SAFETY, worst_case, each) for each in places),
         leak=leaking,
     )
     return evidence, fit.trial

@@ -8,6 +8,7 @@ import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.discretise.system import System
+from colloca.language.nodes import raised_orders
 from colloca.networks.trial import Trial
 
 _SEGMENTS, _SUSPECTS, _LENGTH = 600, 16, 0.02
@@ -20,8 +21,7 @@ def hidden_layers(trial: Trial, system: System, rng: Rng) -> Array:
     rows = {orders: row for row, orders in enumerate(plan)}
     for axis in sorted({*system.problem.scope.leading(range(len(box.low))), *system.problem.singled[:4]}):
         step = np.eye(len(box.low), dtype=int)[axis]
-        ups = [(*orders[:axis], orders[axis] + 1, *orders[axis + 1 :]) for orders in plan]
-        pairs = [(row, rows[up]) for row, up in enumerate(ups) if up in rows]
+        pairs = [(row, rows[up]) for row, orders in enumerate(plan) if (up := raised_orders(orders, axis)) in rows]
         if not pairs:
             continue
         length = _LENGTH * box.width[axis]

@@ -23,7 +23,8 @@ def leak(system: System, trial: Trial) -> tuple[int, Array] | None:
     for unknown, periodic in enumerate(problem.periodic):
         conditions = [each for each in problem.conditions if unknown in each.unknowns]
         for face in problem.domain.boundary(set(periodic)):
-            if not (bare := uncovered(face, conditions).within(system.box)) or bare.test == 0 or not bare.share:
+            # Sampling a face that is wholly covered would be a long search for nothing.
+            if (left := uncovered(face, conditions)).test == 0 or not (bare := left.within(system.box)):
                 continue
             points = bare.sample(200, rng)
             slopes = formula.linearise(trial, formula.site(points, bare))[1][0].cotangents[..., unknown]

@@ -60,11 +60,7 @@ def posterior(trial: Trial, sampler: GuidedSampler) -> Posterior | None:
 
     # The solution's response to each constant alone, and what the goals see of it. The equations' own rows are left
     # out: they hold only the network's error, which is no information.
-    seen = (
-        jacobian[sum(group.weights.size for group in batch.groups) :]
-        @ responses(trial, factors, objective).T
-        / batch.emphasis
-    )
+    seen = jacobian[batch.vanishing :] @ responses(trial, factors, objective).T / batch.emphasis
     _, gains, directions = np.linalg.svd(seen, full_matrices=False)
     names = [problem.unknowns[index] for index in indices]
     forms = [problem.expression(name) for name in names]

@@ -18,8 +18,6 @@ _INNER = 12
 def parameter_values(problem: Problem) -> Array:
     """Where the error is taken: every corner of the parameters' ranges, and values between. A row each."""
     axes = list(problem.scope.parameters)
-    if not axes:
-        return np.empty((0, 0))
     low, high = np.array([problem.box.low, problem.box.high])[:, axes]
     inner = Box((0,) * len(axes), (1,) * len(axes)).sample(_INNER, np.random.default_rng(0), 0.4)
     shares = np.vstack([list(itertools.product((0, 1), repeat=len(axes))), inner])
@@ -44,7 +42,9 @@ def least_share(problem: Problem) -> float:
     return 0.03 if any(low <= 0 <= high for low, high in ends) else 1e-4
 
 
-def remote_error(candidate: Trial, witness: Trial, sampler: GuidedSampler, rate: Array, diagonal: bool) -> float:
+def remote_error(
+    candidate: Trial, witness: Trial, sampler: GuidedSampler, safety: float, rate: Array, diagonal: bool
+) -> float:
     """The worst field's relative error around a vector coordinate's centre, or around its diagonal.
 
     `rate` is the error that a unit of residual causes. The witness may have given up there, so its residual counts.
@@ -56,5 +56,5 @@ def remote_error(candidate: Trial, witness: Trial, sampler: GuidedSampler, rate:
     )
     answer, truth = (values(field, found[0][0]) for field in (candidate, witness))
     return float(
-        np.max((1.3 * rms(answer - truth, axis=0) + rate * left) / np.maximum(truth.std(axis=0), witness.scale))
+        np.max((safety * rms(answer - truth, axis=0) + rate * left) / np.maximum(truth.std(axis=0), witness.scale))
     )

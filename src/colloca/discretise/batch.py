@@ -50,6 +50,11 @@ class Batch:
     def rows(self) -> int:
         return sum(group.weights.size for group in self.groups + self.goals)
 
+    @property
+    def vanishing(self) -> int:
+        """The number of rows before the goals'."""
+        return sum(group.weights.size for group in self.groups)
+
     def shares(self, count: int) -> list[tuple[Array, "Batch"]]:
         """That many batches which divide the points evenly, each after the numbers of its rows."""
         groups, found = list(zip(self.groups + self.goals, self.split(np.arange(self.rows)))), []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colloca.arrays import Array, Rng
+from colloca.geometry.box import SLACK
 from colloca.geometry.surfaces import unit
 
 
@@ -24,6 +25,10 @@ class Bulk:
     def reach(self, points: Array) -> Array:
         """0 at the centre, and 1 on the boundary."""
         return np.linalg.norm(points - self.centre, 2 if self.round else np.inf, axis=1) / self.half
+
+    def covers(self, points: Array) -> Array:
+        """Which are in it, counting those that rounding left just outside."""
+        return self.reach(points) <= 1 + 10 * SLACK
 
     def normals(self, points: Array) -> Array:
         offsets = points - self.centre

@@ -78,6 +78,7 @@ class Reader:
         self.scope = scope
         self._defined: dict[str, Value] = {}
         self._open: list[str] = []
+        self._sizes: dict[Expr, int] = {}
 
     def expression(self, text: str) -> Value:
         return self.value(parse(text, "expression").children[0], text)
@@ -160,7 +161,7 @@ class Reader:
             if not is_test and tree.data in _TESTS:
                 raise InputError("a comparison is not a number. Write where(test, 1, 0).")
             result = componentwise(_folded, getattr(self, f"_{tree.data}")(text, *tree.children))
-            bound(components(result, expand=False))
+            bound(components(result, expand=False), self._sizes)
             return result
 
     def _number(self, text: str, digits: Token) -> Expr:
@@ -320,13 +321,13 @@ class Reader:
             axes = self.axes(trees[1])
             wide = self.scope.vector and trees[1].children[0] == self.scope.vector.name
             for _ in range(int(order)):
-                bound(components(first, expand=False), 3)
+                bound(components(first, expand=False), self._sizes, 3)
                 first = calculus.along_each(first, axes) if wide else componentwise(calculus.diff, first, axes[0])
             return first
         values = [first, *(self.value(tree, text) for tree in trees[1:])]
         if name in _VECTOR:
             expect(1, 1, "u")
-            bound(components(first, expand=False), 20)
+            bound(components(first, expand=False), self._sizes, 20)
             return getattr(self.scope.space(), name)(first)
         if name == "dot":
             expect(2, 2, "a, b")

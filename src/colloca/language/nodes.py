@@ -149,7 +149,7 @@ class Supplied(sp.Function):
     orders: Orders
 
     def fdiff(self, argindex: int = 1) -> Expr:
-        orders = tuple(order + (place == argindex - 1) for place, order in enumerate(self.orders))
+        orders = raised_orders(self.orders, argindex - 1)
         return supplied(type(self).__name__, type(self).call, orders)(*self.args)
 
 
@@ -162,9 +162,8 @@ def sign(argument: Expr) -> Expr:
     return Positive(argument) - Positive(-argument)
 
 
-def bound(expressions: Sequence[Expr], factor: int = 1) -> None:
-    """Refuse expressions that are too large to be written out `factor` times."""
-    sizes: dict[Expr, int] = {}
+def bound(expressions: Sequence[Expr], sizes: dict[Expr, int], factor: int = 1) -> None:
+    """Refuse expressions that are too large to be written out `factor` times. `sizes` keeps what has been counted."""
 
     def size(node: Expr) -> int:
         if node not in sizes:

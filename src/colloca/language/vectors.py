@@ -115,7 +115,7 @@ class Spread(tuple[Expr, range]):
         return expression.xreplace(kept | {node: node.at(axis) for node in nodes if isinstance(node, Each)})
 
     def expanded(self) -> tuple[Expr, ...]:
-        bound(self[:1], len(self[1]))
+        bound(self[:1], {}, len(self[1]))
         return tuple(map(self.at, self[1]))
 
 

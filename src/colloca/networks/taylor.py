@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from colloca.arrays import Array, product, total
+from colloca.language.nodes import raised_orders
 
 Orders: TypeAlias = tuple[int, ...]
 # Derivative orders by coordinate: the value first, and every derivative after all those below it.
@@ -59,19 +60,15 @@ def stretch(plan: Plan, slopes: Array) -> Array:
 @functools.cache
 def _chain_terms(plan: Plan) -> list[list[tuple[int, tuple[int, ...]]]]:
     """Faà di Bruno's formula: for each derivative, its terms as a count and the inner derivatives multiplied."""
-
-    def raised(orders: Orders, axis: int) -> Orders:
-        return tuple(order + (place == axis) for place, order in enumerate(orders))
-
     result = []
     for orders in plan:
         terms: Counter[tuple[Orders, ...]] = Counter({(): 1})
         for axis in (axis for axis, order in enumerate(orders) for _ in range(order)):
             earlier, terms = terms, Counter()
             for parts, count in earlier.items():
-                terms[tuple(sorted((*parts, raised(plan[0], axis))))] += count
+                terms[tuple(sorted((*parts, raised_orders(plan[0], axis))))] += count
                 for place, part in enumerate(parts):
-                    terms[tuple(sorted((*parts[:place], raised(part, axis), *parts[place + 1 :])))] += count
+                    terms[tuple(sorted((*parts[:place], raised_orders(part, axis), *parts[place + 1 :])))] += count
         result.append([(count, tuple(map(plan.index, parts))) for parts, count in terms.items()])
     return result
 

@@ -70,7 +70,7 @@ class Domain:
         """The points, with those that rounding left just outside moved in, and the others outside made NaN."""
         moved = np.where(self.box.contains(points)[:, None], points.clip(self.box.low, self.box.high), np.nan)
         if self.bulk:
-            moved[self.bulk.reach(moved[:, self.bulk.span]) > 1 + 10 * SLACK] = np.nan
+            moved[~self.bulk.covers(moved[:, self.bulk.span])] = np.nan
         if self.shape:
             outside = np.flatnonzero(~self.shape.covers(moved[:, self.axes]) & ~np.isnan(moved[:, 0]))
             start = moved[outside][:, self.axes]

@@ -163,6 +163,9 @@ class Wide(Patch):
             return super().normals(points)
         return self._with(np.zeros(points.shape), self.bulk.normals(points[:, self.bulk.span]))
 
+    def _belongs(self, points: Array) -> Array:
+        return self.bulk.covers(points[:, self.bulk.span]) if self.bulk.round else slice(None)
+
     def _with(self, points: Array, vectors: Array) -> Array:
         points[:, self.bulk.span] = vectors
         return points

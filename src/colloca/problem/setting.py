@@ -166,9 +166,16 @@ def _scope(
     time = next((names.index(name) for name in (statement.time, "t", "time") if name in scalars), None)
     nodes = {name: function_node(name, function, names) for name, function in functions.items()}
     scope = Scope(
-        names, unknowns, _texts(statement) | nodes, time, statement.coordinates, tuple(statement.complex), over
+        names,
+        unknowns,
+        _texts(statement) | nodes,
+        time,
+        statement.coordinates,
+        tuple(statement.complex),
+        over,
+        vector=vector,
+        parameters=parameters,
     )
-    scope = replace(scope, vector=vector, parameters=parameters)
     if statement.coordinates is not None:
         scope.space()
     return scope

@@ -65,9 +65,7 @@ def heights_of(problem: Problem, field: Sampled, shown: Sequence[int], cut: Mapp
     """On a grid, with NaN outside the domain."""
     points = grid(problem, shown, cut, count)
     flat = points.reshape(-1, points.shape[-1])
-    inside = (
-        ~np.isnan(problem.domain.admitted(flat)[:, 0]) if problem.domain.bulk else problem.domain.interior.holds(flat)
-    )
+    inside = problem.domain.interior.holds(flat)
     heights = np.full(len(flat), np.nan)
     heights[inside] = field(flat[inside]) if inside.any() else 0
     return heights.reshape(points.shape[:-1])

@@ -36,7 +36,7 @@ th, td { text-align: left; vertical-align: baseline; padding: .3rem 1.5rem .3rem
 
 def report_page(solution: Solution) -> str:
     with tuned():
-        verdict = "".join(f"<p>{escape(line)}</p>" for line in solution.summary().splitlines())
+        verdict = _summary(solution)
         facts = [
             (key.capitalize(), str(solution.report[key]))
             for key in ("method", "steps", "windows", "parameters", "seed")
@@ -77,8 +77,11 @@ def _page(problem: Problem, lead: str, body: str) -> str:
 
 def solution_cell(solution: Solution) -> str:
     """For a notebook: the verdict and the picture."""
-    lines = "".join(f"<p>{escape(line)}</p>" for line in solution.summary().splitlines())
-    return lines + _image(solution.plot(), "The solution")
+    return _summary(solution) + _image(solution.plot(), "The solution")
+
+
+def _summary(solution: Solution) -> str:
+    return "".join(f"<p>{escape(line)}</p>" for line in solution.summary().splitlines())
 
 
 def _fit(solution: Solution) -> str:

@@ -53,9 +53,13 @@ def save(folder: Path, run: Stored) -> None:
         (folder / stale).unlink(missing_ok=True)
 
 
-def load(folder: Path) -> Stored:
+def check_is_run(folder: Path) -> None:
     if not (folder / SOLUTION).is_file():
         raise InputError(f"'{folder}' is not a run folder: it has no {SOLUTION}. Name the folder that a solve wrote.")
+
+
+def load(folder: Path) -> Stored:
+    check_is_run(folder)
     try:
         with safetensors.safe_open(folder / SOLUTION, "numpy") as file:
             metadata, arrays = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ def solve_auto(
         outcome, sampler = _march(job, remedies, moving, tol, state), None
     else:
         outcome, sampler = _whole(job, remedies, scales, tol, state)
-    return replace(with_readings(outcome, objective, sampler), state=outcome.state) if objective else outcome
+    return with_readings(outcome, objective, sampler) if objective else outcome
 
 
 def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
@@ -98,7 +97,7 @@ def _whole(
     job.monitor.snapshot = lambda: so_far(None if problem.readings else refiner.best)
     if state:
         refiner.restore(state)
-    if not refiner.effort or refiner.runners[0].effort == refiner.effort:
+    if refiner.runners[0].effort == refiner.effort:  # no other network has had its turn yet
         refiner.round(refiner.runners[0])
         remedies.prepare(refiner)
     if refiner.system.foci and not job.system.linear and not refiner.guide and refiner.misfit < 0.02:

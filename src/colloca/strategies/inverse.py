@@ -89,4 +89,4 @@ def with_readings(outcome: Outcome, objective: Objective, sampler: GuidedSampler
     if found and verdict.error_estimate is not None and np.isfinite(found.modes).all():
         field = replace(field, modes=found.modes)
         findings |= {"errors": found.errors, "correlations": found.correlations}
-    return Outcome(field, verdict, findings)
+    return replace(outcome, field=field, verdict=verdict, findings=findings)

@@ -8,12 +8,12 @@ import numpy as np
 from colloca.arrays import rms
 from colloca.discretise.layers import Layer
 from colloca.discretise.system import System
+from colloca.geometry.bulk import Bulk
 from colloca.networks.base import Network
 from colloca.networks.composite import Piecewise
 from colloca.networks.joined import Constant, Joined
 from colloca.networks.mlp import MLP
 from colloca.networks.pooled import MOST_SUMS, Pooled, series
-from colloca.problem.patches import Wide
 
 # By the number of coordinates: the sine layer's width and highest frequency, and the deep network's widths.
 _SIZES = {1: (16, 12.0, (7, 7, 7)), 2: (100, 9.0, (11,) * 4), 3: (110, 4.5, (14,) * 4), 4: (150, 3.0, (18,) * 4)}
@@ -71,24 +71,28 @@ def plain_networks(
     )
 
 
+@functools.lru_cache(maxsize=8)
+def _basis(bulk: Bulk, wraps: bool) -> tuple[tuple[float, ...], ...]:
+    """See `Pooled.basis`. Every network of every window has the same, and it takes large samples to find."""
+    rng = np.random.default_rng(0)
+    samples = bulk.sample(1000, rng, False), bulk.remote(1000, rng, False, [0, 1][: len(bulk.axes)], True)
+    usual, remote = (series((each - bulk.centre) / bulk.half, wraps, MOST_SUMS).sum(axis=2) for each in samples)
+    # Each sum adds only what those before it lack, and the later ones start faint, as most solutions are smooth.
+    factors = np.linalg.inv(np.linalg.qr(np.vstack([usual, remote]), "r"))[:, 1:]
+    factors[0] -= (usual @ factors).mean(axis=0) / len(bulk.axes)
+    sizes = 3 * rms(usual @ factors, axis=0) ** _USUAL * rms(remote @ factors, axis=0) ** (1 - _USUAL)
+    factors /= sizes * np.maximum(np.arange(MOST_SUMS) // (1 + wraps), 1) ** 2
+    return tuple(tuple(column[: place + 2].tolist()) for place, column in enumerate(factors.T))
+
+
 def pooled_network(system: System, like: MLP, direct: Sequence[int], sums: int) -> Pooled:
     """With the layers of `like`. Its inputs are the scalar coordinates, these components, and that many sums."""
-    patch, rng = system.interior, np.random.default_rng(0)
-    assert isinstance(patch, Wide)
-    bulk, basis = patch.bulk, []
-    if sums:
-        samples = bulk.sample(1000, rng, False), bulk.remote(1000, rng, False, [0, 1][: len(bulk.axes)], True)
-        wraps = like.periodic[bulk.axes.start]
-        usual, remote = (series((each - bulk.centre) / bulk.half, wraps, MOST_SUMS).sum(axis=2) for each in samples)
-        # Each sum adds only what those before it lack, and the later ones start faint, as most solutions are smooth.
-        factors = np.linalg.inv(np.linalg.qr(np.vstack([usual, remote]), "r"))[:, 1:]
-        factors[0] -= (usual @ factors).mean(axis=0) / len(bulk.axes)
-        sizes = 3 * rms(usual @ factors, axis=0) ** _USUAL * rms(remote @ factors, axis=0) ** (1 - _USUAL)
-        factors /= sizes * np.maximum(np.arange(MOST_SUMS) // (1 + wraps), 1) ** 2
-        basis = [tuple(column[: place + 2].tolist()) for place, column in enumerate(factors.T)]
+    bulk = system.problem.domain.bulk
+    assert bulk is not None
+    basis = _basis(bulk, like.periodic[bulk.axes.start]) if sums else ()
     inputs = tuple(axis for axis in range(len(like.periodic)) if axis in direct or axis not in bulk.axes)
     shape = like.periodic, like.outputs, like.widths, like.activation, like.sharpness
-    return Pooled(*shape, direct=inputs, span=(bulk.axes.start, bulk.axes.stop), basis=tuple(basis), sums=sums)
+    return Pooled(*shape, direct=inputs, span=(bulk.axes.start, bulk.axes.stop), basis=basis, sums=sums)
 
 
 def _wide_networks(system: System, axes: range) -> list[Network]:

@@ -95,7 +95,7 @@ def _freed(
     """
     if not objective.constants:
         return step, None, None
-    moves, rows = responses(trial, factors, objective), sum(group.weights.size for group in batch.groups)
+    moves, rows = responses(trial, factors, objective), batch.vanishing
     inverse = np.linalg.pinv(jacobian[rows:] @ moves.T, 1e-5)
     freed = step - inverse @ (residual + jacobian @ step)[rows:] @ moves
     return freed, moves, picks(trial, objective) @ freed
@@ -103,7 +103,7 @@ def _freed(
 
 def _bending(batch: Batch, trial: Trial, factors: Orthogonal, jacobian: Array) -> float:
     """How much of the equations' residual is there only because the goals pull on them."""
-    pull, rows = batch.residual(trial), sum(group.weights.size for group in batch.groups)
+    pull, rows = batch.residual(trial), batch.vanishing
     pull[:rows] = 0
     return float(np.linalg.norm(jacobian[:rows] @ factors.solve(pull)[0]))
 
