@@ -1,6 +1,7 @@
 """Expressions to numbers, by walking the tree. No source code is generated."""
 
 import math
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,10 @@ from colloca.errors import InputError
 from colloca.language.nodes import Coordinate, Expr, Held, Normal, Supplied
 from colloca.language.vectors import Total, Unit
 
-_RENAMED = {"Magnitude": "abs", "Larger": "maximum", "Where": "where"}
+_RENAMED = {"Magnitude": "abs", "Larger": "maximum", "Pow": "power"}
+_RECIPROCALS = {"sech": "cosh", "cot": "tan"}  # SymPy rewrites tan(pi/2 - x) to the latter
+
+Operation = Callable[[list[Array]], Array]  # from the values of a node's arguments to its own
 
 
 def evaluate(node: Expr, known: dict[Expr, Array], xp: ModuleType = np) -> Array:
@@ -25,39 +29,63 @@ def evaluate(node: Expr, known: dict[Expr, Array], xp: ModuleType = np) -> Array
         if isinstance(node, Coordinate | Normal):
             known[node] = known[Normal if isinstance(node, Normal) else Coordinate][node.place]
         else:
-            known[node] = _apply(node, [evaluate(argument, known, xp) for argument in node.args], xp)
+            known[node] = _operation(node, xp)([evaluate(argument, known, xp) for argument in node.args])
     return known[node]
 
 
-def _apply(node: Expr, arguments: list[Array], xp: ModuleType) -> Array:
-    if isinstance(node, Unit):
-        return 1.0 * (np.array(node.axes) == node.axis)[:, None]
-    if isinstance(node, Total):
-        return arguments[0].sum(axis=0)
-    if not arguments:
-        return np.float64(node if node.is_extended_real else math.nan)
+def flattened(nodes: Sequence[Expr], xp: ModuleType) -> Callable[[Array], list[Array]]:
+    """A function from the coordinates, a row each, to the values of `nodes`, which have no other leaves.
+
+    On a few hundred points, walking a tree costs several times its arithmetic. Here it is walked only once.
+    """
+    places: dict[Expr, int] = {}
+    steps: list[tuple[Operation, list[int]]] = []
+
+    def place(node: Expr) -> int:
+        if node not in places:
+            if isinstance(node, Coordinate):
+                steps.append((lambda arguments: arguments[0][node.place], [0]))
+            else:
+                steps.append((_operation(node, xp), list(map(place, node.args))))
+            places[node] = len(steps)
+        return places[node]
+
+    wanted = list(map(place, nodes))
+
+    def values(coordinates: Array) -> list[Array]:
+        found = [coordinates]
+        for operation, sources in steps:
+            found.append(operation([found[source] for source in sources]))
+        return [found[source] for source in wanted]
+
+    return values
+
+
+def _operation(node: Expr, xp: ModuleType) -> Operation:
     if node.is_Add:
-        return total(arguments)
+        return total
     if node.is_Mul:
-        return product(arguments)
-    if node.is_Pow:
-        base, exponent = arguments
-        if node.exp.is_Integer and 0 < abs(int(node.exp)) <= 6:  # many times faster than pow
-            power = product([base] * abs(int(node.exp)))
-            return power if int(node.exp) > 0 else 1 / power
-        return xp.power(base, exponent)
+        return product
+    if isinstance(node, Unit):
+        return lambda _: 1.0 * (np.array(node.axes) == node.axis)[:, None]
+    if isinstance(node, Total):
+        return lambda arguments: arguments[0].sum(axis=0)
+    if not node.args:
+        value = np.float64(node if node.is_extended_real else math.nan)
+        return lambda _: value
+    if node.is_Pow and node.exp.is_Integer and 0 < (count := abs(int(node.exp))) <= 6:  # many times faster than pow
+        if int(node.exp) > 0:
+            return lambda arguments: product(arguments[:1] * count)
+        return lambda arguments: 1 / product(arguments[:1] * count)
     if isinstance(node, Supplied):
-        return type(node).call(node.orders, *arguments)
+        return lambda arguments: type(node).call(node.orders, *arguments)
     name = type(node).__name__
     if name == "Positive":
-        return 1.0 * (arguments[0] > 0)
-    if name == "sech":
-        return 1 / xp.cosh(*arguments)
-    if name == "cot":  # SymPy rewrites tan(pi/2 - x) to this
-        return 1 / xp.tan(*arguments)
-    if name in ("erf", "erfc"):
-        return getattr(_special(xp), name)(*arguments)
-    return getattr(xp, _RENAMED.get(name, name.lower()))(*arguments)
+        return lambda arguments: 1.0 * (arguments[0] > 0)
+    if name in _RECIPROCALS:
+        return lambda arguments: 1 / getattr(xp, _RECIPROCALS[name])(*arguments)
+    function = getattr(_special(xp) if name in ("erf", "erfc") else xp, _RENAMED.get(name, name.lower()))
+    return lambda arguments: function(*arguments)
 
 
 def _special(xp: ModuleType) -> Any:

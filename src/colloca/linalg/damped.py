@@ -95,7 +95,8 @@ class Orthogonal:
         for start in range(0, self.rows, 256):  # transposing in strips stays in the cache
             strip = jacobian[start : start + 256]
             stacked[start : start + len(strip)] = strip / self.norms
-        self.first, self.first_t, _ = lapack.dgeqrt(min(64, size), stacked, overwrite_a=True)
+        block = min(max(64, size // 12), 256, size)  # a matrix beyond the cache is better read in fewer, wider passes
+        self.first, self.first_t, _ = lapack.dgeqrt(block, stacked, overwrite_a=True)
         self._damp(damping)
 
     def damped(self, damping: float) -> "Orthogonal":

@@ -1,17 +1,18 @@
 """What a network is fed: coordinates, exact periodicity, and singular functions that it could not build itself."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from types import ModuleType
 
 import numpy as np
 
 from colloca.arrays import Array
 from colloca.language.calculus import diff
-from colloca.language.evaluate import evaluate
+from colloca.language.evaluate import flattened
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Coordinate, Expr
+from colloca.language.nodes import Expr
 from colloca.language.scope import Scope
-from colloca.networks.taylor import Plan
+from colloca.networks.taylor import Orders, Plan
 
 
 def embed(periodic: Mapping[int, bool], extras: tuple[str, ...], points: Array, plan: Plan) -> Array:
@@ -29,21 +30,20 @@ def embed(periodic: Mapping[int, bool], extras: tuple[str, ...], points: Array, 
         for terms in series:
             inputs.append([terms[sum(orders)] if orders[axis] == sum(orders) else zero for orders in plan])
     if extras:
-        known: dict[Expr, Array] = {Coordinate: points.T}
-        inputs += [[evaluate(part, known, xp) + zero for part in _derivatives(text, plan)] for text in extras]
+        parts = [part + zero for part in _jets(extras, plan, xp)(points.T)]
+        inputs += [parts[start : start + len(plan)] for start in range(0, len(parts), len(plan))]
     return xp.stack([xp.asarray(jet) for jet in inputs], axis=-1)
 
 
 @functools.lru_cache(maxsize=256)
-def _derivatives(text: str, plan: Plan) -> list[Expr]:
-    found = [Reader(Scope(tuple(f"s{axis}" for axis in range(len(plan[0]))), ())).expression(text)]
-    for orders in plan[1:]:
-        axis = int(np.argmax(orders))
-        found.append(
-            diff(
-                found[plan.index(tuple(order - (place == axis) for place, order in enumerate(orders)))],
-                axis,
-                piecewise=True,
-            )
-        )
-    return found
+def _jets(extras: tuple[str, ...], plan: Plan, xp: ModuleType) -> Callable[[Array], list[Array]]:
+    return flattened([_derivative(text, orders) for text in extras for orders in plan], xp)
+
+
+@functools.lru_cache(maxsize=2048)
+def _derivative(text: str, orders: Orders) -> Expr:
+    if not any(orders):
+        return Reader(Scope(tuple(f"s{axis}" for axis in range(len(orders))), ())).expression(text)
+    axis = int(np.argmax(orders))
+    lower = tuple(order - (place == axis) for place, order in enumerate(orders))
+    return diff(_derivative(text, lower), axis, piecewise=True)
