@@ -111,16 +111,27 @@ def _in_plane(system: System, plane: tuple[int, ...]) -> Iterator[tuple[Array, i
         points[:, plane] = flat
         return points
 
+    def holding(flat: Array, slack: float = 1e-11) -> Array:
+        """Whether each condition holds at each point."""
+        points, found = placed(flat), np.zeros((len(flat), len(names)), bool)
+        for wall in walls:
+            moved = wall.patch.projected(points)
+            on = (np.abs(moved - points)[:, plane] < slack * size).all(axis=1)
+            found |= np.outer(wall.patch.holds(np.where(on[:, None], moved, np.nan)), np.isin(names, wall.names))
+        return found
+
     def state(flat: Array) -> Array:
         """A number that changes with the region and with the conditions that hold."""
-        points, result = placed(flat), system.regions(placed(flat)).astype(float)
-        for weight, patch in enumerate(walls, 2):
-            moved = patch.projected(points)
-            on = (np.abs(moved - points)[:, plane] < 1e-11 * size).all(axis=1)
-            result += np.sqrt(weight + 0.1) * (on & patch.holds(np.where(on[:, None], moved, np.nan)))
-        return result
+        return system.regions(placed(flat)) + holding(flat) @ np.sqrt(np.arange(len(names)) + 2.1)
 
-    walls = [block.patch for block in system.blocks if block.kind == "boundary" and block.patch.oriented]
+    def runs_on(point: Array, shape: Wedge) -> bool:
+        """Whether one straight wall passes through, as where the sides of two united shapes overlap."""
+        along = 3e-3 * size * np.array([-np.sin(shape.middle), np.cos(shape.middle)])
+        before, after = holding(np.array([point - along, point + along]), 1e-7)
+        return abs(shape.opening - np.pi) < 1e-4 and before.any() and (before == after).all()
+
+    walls = [block for block in system.blocks if block.kind == "boundary" and block.patch.oriented]
+    names = sorted({name for wall in walls for name in wall.names})
     seams = [block.patch for block in system.blocks if block.kind == "interface"]
     curves: list[Outline] = list(domain.outlines or outlines(Block(*np.array([box.low, box.high])[:, plane])))
     curves += [patch.outline for patch in seams if isinstance(patch, Bounding) and patch.axes == plane]
@@ -142,7 +153,7 @@ def _in_plane(system: System, plane: tuple[int, ...]) -> Iterator[tuple[Array, i
             def contains(flat: Array, region: int = region) -> Array:
                 return domain.contains(placed(flat)) & (system.regions(placed(flat)) == region)
 
-            if shape := wedge(contains, point, size):
+            if (shape := wedge(contains, point, size)) and not runs_on(point, shape):
                 yield point, region, shape
 
 

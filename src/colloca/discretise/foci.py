@@ -37,6 +37,11 @@ class Focus:
         return np.linalg.norm(points[:, self.axes] - self.centre, axis=1)
 
     @property
+    def demand(self) -> float:
+        """The share of a local network that it needs. Across a narrow angle, bounded fields vary little."""
+        return 0.55 if self.wedge and self.wedge.opening < 2 and not self.unbounded else 1.0
+
+    @property
     def _reach(self) -> float:
         assert self.wedge is not None
         return min(self.wedge.reach, _REACH * self.size)
@@ -69,9 +74,9 @@ class Focus:
     def points(self, patch: Patch, count: int, rng: Rng) -> Array:
         """Up to `count` points of the patch, spread evenly in this place's own coordinates."""
         points = patch.box.sample(count, rng)
-        spread = Box((0, 0), (1, 1)).sample(count, rng, 0.3)
-        if self.wedge:
-            radii = min(2 * self._reach, 0.7 * self.size) * np.maximum(spread[:, 0] ** self._root, _NEAREST)
+        spread = Box((0, 0), (1, 1)).sample(count, rng, 0.8 if self.wedge else 0.3)
+        if self.wedge:  # only these points come near it, so a fit swings there unless they crowd in
+            radii = min(2 * self._reach, 0.7 * self.size) * np.maximum(spread[:, 0] ** (1.5 * self._root), _NEAREST)
             angles = self.wedge.middle + self.wedge.opening * (spread[:, 1] - 0.5)
             rays = np.stack([np.cos(angles), np.sin(angles)], axis=1)
         else:
@@ -79,7 +84,8 @@ class Focus:
             rays = unit(rng.standard_normal((count, len(self.axes))))
         points[:, self.axes] = self.centre + radii[:, None] * rays
         moved = patch.projected(points)
-        return patch.keep(moved[np.linalg.norm((moved - points)[:, self.axes], axis=1) <= radii])
+        # A point that moves as far as its radius may land right on a corner, where conditions can clash.
+        return patch.keep(moved[np.linalg.norm((moved - points)[:, self.axes], axis=1) <= 0.99 * radii])
 
     def chart(self, box: Box, periodic: tuple[bool, ...]) -> tuple[list[str], str]:
         """Its own coordinates, in those of `box` mapped to [-1, 1], and the gate for unbounded fields."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colloca.arrays import Array, Rng
+from colloca.arrays import Array, Rng, product
 
 # How far outside, as a share of the width, a point may be and still count as inside: bounds get rounded in files.
 SLACK = 1e-6
@@ -45,6 +45,10 @@ class Box:
     def overlap(self, other: "Box") -> "Box | None":
         low, high = np.maximum(self.low, other.low), np.minimum(self.high, other.high)
         return Box(tuple(low.tolist()), tuple(high.tolist())) if (low <= high).all() else None
+
+    def holds(self, points: Array) -> Array:
+        """With no slack. Along so short an axis, NumPy's `all` would take most of the time."""
+        return product((low <= column) & (column <= high) for low, high, column in zip(self.low, self.high, points.T))
 
     def contains(self, points: Array) -> Array:
         return (np.abs(points - self.centre) <= self.width * (0.5 + SLACK)).all(axis=-1)

@@ -91,7 +91,7 @@ class Block(Polytope):
         super().__init__(np.where(np.array(bits)[..., None] >> np.arange(len(low)) & 1, high, low))
 
     def contains(self, points: Array) -> Array:
-        return ((points >= self.bounds.low) & (points <= self.bounds.high)).all(axis=1)
+        return self.bounds.holds(points)
 
 
 class Round(Shape):

@@ -61,7 +61,7 @@ class Domain:
 
     def contains(self, points: Array) -> Array:
         """For points on the boundary the answer may go either way."""
-        inside = ((points >= self.box.low) & (points <= self.box.high)).all(axis=1)
+        inside = self.box.holds(points)
         if self.bulk:
             return inside & (self.bulk.reach(points[:, self.bulk.span]) <= 1)
         return inside & self.shape.contains(points[:, self.axes]) if self.shape else inside

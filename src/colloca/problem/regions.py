@@ -92,8 +92,8 @@ def _simplified(patch: Patch) -> Patch:
     """Without a test that holds all over it. Conditions on one outline then share their points."""
     if not find(sp.Function, patch.test) or type(patch) is Patch:
         return patch
-    whole = replace(patch, test=sp.S.One)
-    return whole if patch.holds(whole.sample(20_000, np.random.default_rng(0), 0.4)).all() else patch
+    whole, rng = replace(patch, test=sp.S.One), np.random.default_rng(0)
+    return whole if all(patch.holds(whole.sample(count, rng, 0.4)).all() for count in (200, 20_000)) else patch
 
 
 def _fixed(placed: Placed, domain: Domain, scope: Scope) -> list[Patch]:
@@ -114,13 +114,13 @@ def _fixed(placed: Placed, domain: Domain, scope: Scope) -> list[Patch]:
     # A plane may run along a shape's outline, through its inside, or both.
     axis, shape = cut[0], domain.shape
     assert shape is not None
-    across = np.eye(shape.dimension)[domain.axes.index(axis)]
+    across = 10 * shape.margin * np.eye(shape.dimension)[domain.axes.index(axis)]
 
     def inner(points: Array, _: Array) -> Array:
-        return shape.sides(points[:, domain.axes], across, 10 * shape.margin) == 0
+        return shape.contains(points[:, domain.axes] - across) & shape.contains(points[:, domain.axes] + across)
 
     whole, test = box.between(axis, *domain.box.ends(axis)), placed.test * domain.plane(axis, box.low[axis])
-    through = domain.part(box, placed.test * sided("inner", inner, len(box.low)))
+    through = Patch(box, placed.test * sided("inner", inner, len(box.low)))
     return [*(replace(rim, box=whole, test=test) for rim in domain.rims), through]
 
 

@@ -23,6 +23,7 @@ Maker = Callable[[tuple[bool, ...], tuple[int, ...]], MLP]
 
 def with_focus(trial: Trial, system: System, focus: Focus, share: float, rng: Rng) -> Trial:
     """`share` scales the new network's size."""
+    share *= focus.demand
 
     def make(periodic: tuple[bool, ...], fields: tuple[int, ...]) -> MLP:
         inputs, gate = focus.chart(system.parts[focus.region].box, periodic)

@@ -34,6 +34,7 @@ from colloca.training.monitor import Monitor
 from colloca.training.tangent import enrich
 
 NOISE = 1e-6  # the least share of its natural scale that an unknown is rescaled to, so that rounding is not chased
+CHANCES = 3  # rounds in a row without any gain, for a network that is too large to grow
 _GROW_AFTER = 60  # effort; before that, more training is the cheaper remedy
 _REACH = 400  # two more tangent spaces usually cut the error by about this much
 
@@ -51,7 +52,11 @@ class Runner:
     optimiser: GaussNewton = field(default_factory=GaussNewton)
     effort: float = 0.0
     stalls: int = 0  # rounds in a row without real progress; -1 when the last cannot be compared with the next
-    chances: int = 3  # to stall when it is too large to grow
+    chances: int = CHANCES
+    least: float = math.inf  # of its misfits
+    gaining: bool = False  # its last round lowered that by a fair share, if not by enough to count as progress
+    grown: bool = False
+    untried: bool = False  # it has new parts, and trying them takes no training
     band: Array = 9.0  # about the highest frequency of its waves, by axis
 
     @property
@@ -61,6 +66,8 @@ class Runner:
     @property
     def handicap(self) -> float:
         """The lowest runs next. A network that is 100 times closer gets about 5 times the effort."""
+        if self.untried:
+            return 0.0
         return min(self.misfit, 1e3) * (self.effort + 10) ** 3 * 10.0 ** min(max(self.stalls, 0), 6)
 
 
@@ -201,7 +208,7 @@ class Refiner:
         """Take note that a runner has a new network, which on a linear problem deserves a try before any training."""
         runner.optimiser.restart()
         if runner.spectral and self.system.linear:
-            runner.steps = 0
+            runner.steps, runner.untried = 0, True
 
     def round(self, runner: Runner) -> None:
         if self.job.guess and not runner.effort and not self.guide:
@@ -225,7 +232,8 @@ class Refiner:
         # Waves that have local networks beside them gain next to nothing from training on a linear problem.
         stalled |= bool(self.remedy and runner.spectral and (guide or (self.system.foci and self.system.linear)))
         runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
-        runner.misfit, runner.stalls = misfit, (runner.stalls + 1) * stalled
+        runner.misfit, runner.stalls, runner.untried = misfit, (runner.stalls + 1) * stalled, False
+        runner.gaining, runner.least = misfit < 0.8 * runner.least, min(misfit, runner.least)
         runner.steps = 8 if runner.spectral else min(int(1.3 * runner.steps) + 2, 40)
         if self._unexamined is None or misfit < self._unexamined[0]:
             self._unexamined = misfit, self.latest, runner
@@ -236,7 +244,10 @@ class Refiner:
         mean, deviation, expected = shown.mean(axis=0), shown.std(axis=0), self.rate * misfit * self.latest.scale
         # Once training has stalled, tangent spaces are the better buy even far from the goal.
         near = misfit < 0.05 and np.max(expected / self.goal(mean, deviation, expected)) < (_REACH if stalled else 3)
-        near &= not self.best or misfit < 3 * self.best.misfit
+        if best := self.best:
+            # A witness is costly, and where the last one was far from the goal, so will be one of much the same fit.
+            repeated = best.candidate.network == self.latest.network and self.excess(best) > 10
+            near &= misfit < (0.5 if repeated else 3) * best.misfit
         should_grow = stalled and self.remedy and (runner.spectral or runner.effort > _GROW_AFTER)
         # Only the evidence can tell a hard problem from an ill-posed one.
         if near or (should_grow and runner.effort > _GROW_AFTER and (not self.best or misfit < self.best.misfit / 30)):
@@ -259,7 +270,7 @@ class Refiner:
         if (np.abs(np.log(deviation / self.latest.scale)) > np.log(5)).any():
             for runner in self.runners:
                 runner.trial = runner.trial.reframed(runner.trial.box, mean, deviation)
-                runner.stalls = -1  # the next misfit will be in other units
+                runner.stalls, runner.least = -1, math.inf  # the next misfit will be in other units
             self.guide_misfit = math.inf
 
     def _examine(self, candidate: Trial, runner: Runner) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from colloca.assess.symptoms import Residual, readings_band
 from colloca.discretise.corners import corners, graded, holes
 from colloca.discretise.foci import Focus
 from colloca.discretise.layers import Layer, onset_layers, wall_layers
+from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
 from colloca.linalg.machine import in_use
 from colloca.networks.trial import Core
 from colloca.problem.evolution import Evolution, evolution
 from colloca.strategies.continuation import continue_to
 from colloca.strategies.grafts import widened, with_focus, with_waves
-from colloca.strategies.refine import Refiner, Runner
+from colloca.strategies.refine import CHANCES, Refiner, Runner
 from colloca.training.tangent import enrich
 
 _GROWTH = 1.5
@@ -27,7 +29,7 @@ class Remedies:
     """One for a whole solve, as a domain's corners and holes are slow to find."""
 
     def __init__(self, system: System) -> None:
-        self.system, self.continued = system, False
+        self.system, self.continued, self.probed = system, False, False
         self.room = in_use().largest // 3  # weights of a network, whose witness has two or three times as many
         self.attached: list[tuple[list[Focus], float]] | None = [] if system.problem.domain.bulk else None
         # Each diagnosis with its remedy, which returns whether it applied. The first that does is the only one used.
@@ -37,6 +39,7 @@ class Remedies:
             self.at_a_spot,
             self.beyond_the_band,
             self.too_nonlinear,
+            self.despite_growth,
             self.everywhere,
         ]
         if system.problem.domain.bulk:  # among many dimensions no place holds enough volume to be treated by itself
@@ -48,7 +51,7 @@ class Remedies:
         residual = Residual(refiner.sampler, refiner.best.witness if refiner.best and examined else refiner.latest)
         table = self.table[-1:] if refiner.job.network else self.table
         if not any(remedy(refiner, runner, residual) for remedy in table):
-            runner.chances -= 1
+            runner.chances = CHANCES if runner.gaining and runner.chances else runner.chances - 1
 
     def prepare(self, refiner: Refiner) -> None:
         """After a first quick fit, treat the obstacles that no training would overcome."""
@@ -100,8 +103,16 @@ class Remedies:
 
     def at_corners(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
         found = residual.gathered([each for each in self._corners if each not in refiner.system.foci])
-        lasting = found and refiner.misfit > 1e-9 and (runner.stalls > 0 or _lasting(refiner))
-        return self._attach(refiner, found if lasting else [])
+        needed = found and refiner.misfit > 1e-9 and (runner.stalls > 0 or _left(refiner, runner, found) < 0.6)
+        return self._attach(refiner, found if needed else [])
+
+    def despite_growth(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
+        """Least squares can spread a corner's residual far, as along a beam. It shows by how little growth helps."""
+        if self.probed or not (runner.grown and runner.stalls > 0 and refiner.system.linear and runner.spectral):
+            return False
+        self.probed, rest = True, [each for each in self._corners if each not in refiner.system.foci]
+        needed = rest and refiner.misfit > 1e-9 and _left(refiner, runner, rest) < 0.1
+        return self._attach(refiner, rest if needed else [], "growth did little, and the solution is singular at")
 
     def too_nonlinear(self, refiner: Refiner, runner: Runner, residual: Residual) -> bool:
         steady = refiner.system.box == self.system.box and not evolution(self.system.problem)
@@ -130,11 +141,11 @@ class Remedies:
             return False
         # A place that needs a network gets one even when there is no more room to widen.
         largest = min(refiner.runners, key=lambda runner: runner.misfit).trial
-        each = with_focus(largest, refiner.system, foci[0], 1.0, np.random.default_rng(0)).size - largest.size
-        room = (1.2 * self.room - largest.size) / max(each, 1)
-        if not (foci := list(foci[: int(room / 0.4)])):
+        rng, room = np.random.default_rng(0), 1.2 * self.room - largest.size
+        needs = np.cumsum([with_focus(largest, refiner.system, focus, 1.0, rng).size - largest.size for focus in foci])
+        if not (foci := list(foci[: np.sum(0.4 * needs <= room)])):
             return False
-        self.attached = [*(self.attached or []), (foci, min(1.0, 0.95 * room / len(foci)))]
+        self.attached = [*(self.attached or []), (foci, min(1.0, 0.95 * room / max(needs[len(foci) - 1], 1)))]
         refiner.attach(*self.attached[-1])
         for runner in refiner.runners:
             runner.chances *= runner.trial.size < 1.3 * self.room
@@ -167,7 +178,7 @@ class Remedies:
         wider = widened(trial, max(factor, 1.15), residual.at_foci(), refiner.job.rng)
         if not trial.size < wider.size <= self.room:
             return False
-        runner.trial, runner.band = wider, runner.band * factor ** (1 / len(trial.box.low))
+        runner.trial, runner.band, runner.grown = wider, runner.band * factor ** (1 / len(trial.box.low)), True
         if runner.spectral and refiner.system.linear:
             runner.steps = 0
         refiner.monitor.decide(
@@ -176,9 +187,14 @@ class Remedies:
         return True
 
 
-def _lasting(refiner: Refiner) -> bool:
-    """Whether a richer fit leaves much of the residual, so that the latest is not merely rough."""
-    return enrich(refiner.latest, refiner.sampler).misfit > 0.2 * refiner.runners[0].misfit
+def _left(refiner: Refiner, runner: Runner, foci: Sequence[Focus]) -> float:
+    """The share of its residual that the latest fit leaves, when made again with small networks at these places."""
+    system, rng = replace(refiner.system, foci=(*refiner.system.foci, *foci)), refiner.job.rng
+    trial = replace(refiner.latest, tangents=())
+    for focus in foci:
+        trial = with_focus(trial, system, focus, min(0.7, 5 / len(foci)), rng)
+    sampler = GuidedSampler(system, rng, refiner.job.objective)
+    return enrich(trial, sampler, refiner.guide if runner.spectral else None).misfit / runner.misfit
 
 
 def onsets(refiner: Refiner, moving: Evolution) -> list[Layer]:
