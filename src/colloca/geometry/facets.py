@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, total
 from colloca.geometry.surfaces import Surface, unit
 
 _PAIRS = 500_000  # of a point and a facet, tested at a time
@@ -21,7 +21,7 @@ class Facets(Surface):
         sizes = np.linalg.norm(spans, axis=1)
         real = sizes > 1e-14 * np.linalg.norm(edges[:, 0], axis=1) ** (corners.shape[2] - 1)
         self.corners, self.edges, self.normals, self.names = corners[real], edges[real], unit(spans[real]), names
-        self.measure = float(sizes[real].sum())
+        self.measure, self._origins = float(sizes[real].sum()), self.corners[:, 0].copy()
         self._knots = np.concatenate([[0], np.cumsum(sizes[real])]) / self.measure
 
     @property
@@ -53,29 +53,33 @@ class Facets(Surface):
         return self._point(facets, shares)
 
     def _point(self, facets: Array, shares: Array) -> Array:
-        return self.corners[facets, 0] + np.einsum("ne,nec->nc", shares, self.edges[facets])
+        # On rows this short, `take` is several times faster than an index.
+        return self._origins.take(facets, 0) + np.einsum("ne,nec->nc", shares, self.edges.take(facets, 0))
 
     def nearest(self, points: Array) -> tuple[Array, Array]:
         found, normals = np.full(points.shape, np.nan), np.zeros(points.shape)
         for rows, facets in self._grid.pairs(points):
-            shares = self._local(points[rows], facets, self._upright)[:, :-1].clip(0, None)
+            starts = points.take(rows, 0)
+            shares = self._local(starts, facets, self._upright)[:, :-1].clip(0, None)
             feet = self._point(facets, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1))
-            order = np.lexsort((np.linalg.norm(feet - points[rows], axis=1), rows))
-            best = order[np.diff(rows[order], prepend=-1) > 0]
-            found[rows[best]], normals[rows[best]] = feet[best], self.normals[facets[best]]
+            gaps, least = total((feet - starts).T ** 2), np.full(len(points), np.inf)
+            np.minimum.at(least, rows, gaps)
+            best = np.flatnonzero(gaps == least[rows])
+            best = best[np.diff(rows[best], prepend=-1) > 0]
+            found[rows[best]], normals[rows[best]] = feet.take(best, 0), self.normals.take(facets[best], 0)
         return found, normals
 
     def encloses(self, points: Array) -> Array:
         """For closed facets: whether a ray from each point crosses an odd number of them."""
         crossings = np.zeros(len(points), int)
         for rows, facets in self._grid.pairs(points):
-            local = self._local(points[rows], facets, self._slanted)
+            local = self._local(points.take(rows, 0), facets, self._slanted)
             hit = (local[:, :-1] >= 0).all(axis=1) & (local[:, :-1].sum(axis=1) < 1) & (local[:, -1] > 0)
             crossings += np.bincount(rows[hit], minlength=len(points))
         return crossings % 2 == 1
 
     def _local(self, points: Array, facets: Array, inverses: Array) -> Array:
-        return np.einsum("nc,nce->ne", points - self.corners[facets, 0], inverses[facets])
+        return np.einsum("nc,nce->ne", points - self._origins.take(facets, 0), inverses.take(facets, 0))
 
     def _inverses(self, third: Array) -> Array:
         """What turns an offset into shares of a facet's edges and of a direction out of its plane."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, total
 from colloca.geometry.box import Box
 from colloca.geometry.facets import Facets
 from colloca.geometry.surfaces import Cap, Oval, Sphere, Surface, Tube, unit
@@ -103,7 +103,7 @@ class Round(Shape):
         self.surfaces = [Oval(centre, axes) if len(centre) == 2 else Sphere(centre, float(reach[0]))]
 
     def contains(self, points: Array) -> Array:
-        return np.sum(((points - self.centre) @ self.inverse) ** 2, axis=1) < 1
+        return total(((points - self.centre) @ self.inverse).T ** 2) < 1
 
 
 class Cylinder(Shape):
@@ -140,5 +140,5 @@ class Combined(Shape):
         inside = self.first.contains(points)
         for symbol, other in self.rest:
             undecided = np.flatnonzero(inside != (symbol == "+"))
-            inside[undecided] = other.contains(points[undecided]) != (symbol == "-")
+            inside[undecided] = other.contains(points.take(undecided, 0)) != (symbol == "-")
         return inside

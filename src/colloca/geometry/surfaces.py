@@ -61,7 +61,7 @@ class Oval(Surface):
     def at(self, spread: Array, crowded: int = 0) -> Array:
         lengths, table = self.measure * spread[:, 0], np.linspace(0, 2 * np.pi, 1025)
         angles = np.interp(lengths, self._length(table), table)
-        for _ in range(3):
+        for _ in range(3 * (self.a != self.b)):
             angles -= (self._length(angles) - lengths) / np.hypot(self.a * np.sin(angles), self.b * np.cos(angles))
         angles[:crowded] = 2 * np.pi * spread[:crowded, 0]  # which gathers them at the tips
         return self.centre + np.stack([np.cos(angles), np.sin(angles)], axis=1) @ self.axes

@@ -1,5 +1,7 @@
 """What was understood of a problem, in plain lines."""
 
+import functools
+
 import numpy as np
 import sympy as sp
 
@@ -23,8 +25,9 @@ def describe(problem: Problem) -> list[str]:
         lines.append(f"Constants: {', '.join(constants)}")
     lines += ["Equations:", *(f"  {equation.text}  ({_character(equation)})" for equation in problem.equations)]
     lines.append("Conditions:")
+    place = functools.cache(functools.partial(_place, problem))
     for condition in problem.conditions:
-        places = "; ".join(dict.fromkeys(_place(problem, patch) for patch in condition.patches))
+        places = "; ".join(dict.fromkeys(map(place, condition.patches)))
         lines.append(f"  {condition.text}  ({condition.kind}: {places})")
     for name, axes in zip(problem.unknowns, problem.periodic):
         lines += [
