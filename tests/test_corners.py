@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from conftest import points_in, relative_error
 
 import colloca
 from colloca.discretise.corners import corners
@@ -37,11 +38,17 @@ def test_a_change_of_curvature_is_a_corner():
     assert {(2, 1), (2, -1)} <= places(system_on("rectangle([0, -1], [2, 1]) + disk([2, 0], 1)", "u = 0 on boundary"))
 
 
-def test_no_point_lands_on_a_corner_where_conditions_may_clash():
-    system, rng = system_on("rectangle([0, 0], [1, 1])", "u = 1 at y = 1", "u = 0 elsewhere"), np.random.default_rng(0)
-    for focus in corners(system):
-        points = np.vstack([focus.points(block.patch, 3000, rng) for block in system.blocks])
-        assert 5e-9 < focus.distance(points).min() < 1e-6
+@pytest.mark.parametrize("length", [1, 5])
+def test_a_strip_whose_end_clashes_with_its_sides(length):
+    problem = colloca.Problem(
+        unknowns=["u"],
+        equations=["laplace(u) = 0"],
+        conditions=[f"u = 2/pi*atan2(sin(pi*y), sinh(pi*x)) at x = {length}", "u = 1 at x = 0", "u = 0 elsewhere"],
+        domain={"x": (0, length), "y": (0, 1)},
+    )
+    points = points_in(problem)
+    want = 2 / np.pi * np.arctan2(np.sin(np.pi * points["y"]), np.sinh(np.pi * points["x"]))
+    assert relative_error(colloca.solve(problem, time=60)(**points), want) < 1e-4
 
 
 def test_a_corner_chart_has_the_derivatives_of_its_values():

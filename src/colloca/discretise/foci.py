@@ -84,8 +84,10 @@ class Focus:
             rays = unit(rng.standard_normal((count, len(self.axes))))
         points[:, self.axes] = self.centre + radii[:, None] * rays
         moved = patch.projected(points)
-        # A point that moves as far as its radius may land right on a corner, where conditions can clash.
-        return patch.keep(moved[np.linalg.norm((moved - points)[:, self.axes], axis=1) <= 0.99 * radii])
+        # A point from beyond the patch's ends, or one that moves as far as its radius, may land right on a corner.
+        # Conditions can clash there.
+        within = ((np.abs(points - patch.box.centre) <= patch.box.width / 2) | (patch.box.width == 0)).all(axis=1)
+        return patch.keep(moved[within & (np.linalg.norm((moved - points)[:, self.axes], axis=1) <= 0.99 * radii)])
 
     def chart(self, box: Box, periodic: tuple[bool, ...]) -> tuple[list[str], str]:
         """Its own coordinates, in those of `box` mapped to [-1, 1], and the gate for unbounded fields."""
