@@ -14,7 +14,7 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
 from colloca.networks.trial import Field, Trial, values
 from colloca.problem.evolution import Evolution
-from colloca.training.tangent import Fit, chord, enrich
+from colloca.training.tangent import Fit, enrich, refitted
 
 SAFETY = 1.3
 # Well-posed problems stay orders of magnitude below this stability constant, and free modes go far above it.
@@ -93,9 +93,8 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         stability = max(stability, FREE)
     truth, inherited = local, 0.0
     if legacy and fit.factors:
-        witness = chord(witness, fit.batch.for_blocks(legacy.system.blocks), fit.factors)[0]
-        held_out = held_out.for_blocks(legacy.system.blocks)
-        truth, remaining = values(witness, points), held_out.norm(witness)
+        witness, held_out, remaining = refitted(fit, legacy.system.blocks)
+        truth = values(witness, points)
         # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
         now, before = (
             float(np.linalg.norm(gap / witness.scale)) for gap in (apart(truth - local), legacy.evidence.distance)

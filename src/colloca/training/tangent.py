@@ -4,6 +4,7 @@ There the trial function is linear in its parameters, so the step needs almost n
 reaches directions that ordinary training cannot.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from colloca.arrays import Array
 from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
+from colloca.discretise.system import Block
 from colloca.linalg.damped import Orthogonal, orthogonal
 from colloca.networks.trial import Trial
 from colloca.training.constrained import settle
@@ -72,6 +74,23 @@ def enrich(trial: Trial, sampler: GuidedSampler, guide: Trial | None = None) -> 
         if (other_misfit := fresh.norm(other)) < misfit:
             trial, factors, held_out, misfit = other, firmer, fresh, other_misfit
     return Fit(trial, batch, factors, loosest, held_out, misfit)
+
+
+def refitted(fit: Fit, blocks: tuple[Block, ...]) -> tuple[Trial, Batch, float]:
+    """A fit moved to blocks that differ a little in their data, with its held-out points and its residual on them.
+
+    New data may hold detail that the fit can follow only by swinging between its points. More damping leaves that out.
+    """
+    assert fit.factors is not None
+    batch, held_out = (each.for_blocks(blocks) for each in (fit.batch, fit.held_out))
+    best, least = fit.trial, np.inf
+    for factors in itertools.chain([fit.factors], map(fit.factors.damped, _DAMPINGS[1:])):
+        trial, norm, _ = chord(fit.trial, batch, factors)
+        if (misfit := held_out.norm(trial)) < least:
+            best, least = trial, misfit
+        if least < 5 * max(norm, fit.misfit):
+            break
+    return best, held_out, least
 
 
 def chord(trial: Trial, batch: Batch, factors: Orthogonal) -> tuple[Trial, float, float]:
