@@ -12,13 +12,16 @@ from colloca.api import attempt
 from colloca.assess.estimate import examine
 from colloca.assess.layers import hidden_layers
 from colloca.assess.verdict import judge
+from colloca.discretise.batch import Batch, Group
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
 from colloca.examples import catalogue
+from colloca.linalg.damped import Orthogonal
 from colloca.linalg.machine import tuned
 from colloca.networks.mlp import MLP
 from colloca.networks.trial import Trial, values
 from colloca.training.gauss_newton import GaussNewton
+from colloca.training.tangent import chord, enrich, refitted
 
 
 def assert_honest(solution, exact, tol):
@@ -148,3 +151,19 @@ def test_running_out_of_time_is_said():
 def test_a_wrong_exact_solution_changes_nothing(solved_heat):
     again = attempt(heat(exact={"u": "42*x"}), tol=1e-7)
     assert again.error_estimate == solved_heat.error_estimate
+
+
+def test_a_refit_to_data_with_a_ripple_does_not_swing_between_few_points():
+    smooth, rough = (
+        System.of(heat(conditions=[f"u = sin(pi*x) + {size}*sin(3000*x) at t = 0", "u = 0 on boundary"]))
+        for size in (0, 1e-4)
+    )
+    rng, network = np.random.default_rng(0), MLP((False, False), 1, (100,), "sin", 9.0)
+    trial = Trial(network, network.initial(rng), smooth.box, np.zeros(1), np.ones(1))
+    with tuned():
+        fit = enrich(trial, GuidedSampler(smooth, rng))
+        few = Batch(tuple(Group.at(old.block, old.site.points[::6], old.weights[:, ::6]) for old in fit.batch.groups))
+        factors = Orthogonal(few.linearise(fit.trial)[1], 1e-11)
+        _, held_out, left = refitted(dataclasses.replace(fit, batch=few, factors=factors), rough.blocks)
+        undamped = chord(fit.trial, few.for_blocks(rough.blocks), factors)[0]
+        assert left < 1e-3 < held_out.norm(undamped)
