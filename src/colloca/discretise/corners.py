@@ -126,9 +126,11 @@ def _in_plane(system: System, plane: tuple[int, ...]) -> Iterator[tuple[Array, i
 
     def runs_on(point: Array, shape: Wedge) -> bool:
         """Whether one straight wall passes through, as where the sides of two united shapes overlap."""
+        if abs(shape.opening - np.pi) >= 1e-4:
+            return False
         along = 3e-3 * size * np.array([-np.sin(shape.middle), np.cos(shape.middle)])
         before, after = holding(np.array([point - along, point + along]), 1e-7)
-        return abs(shape.opening - np.pi) < 1e-4 and before.any() and (before == after).all()
+        return before.any() and (before == after).all()
 
     walls = [block for block in system.blocks if block.kind == "boundary" and block.patch.oriented]
     names = sorted({name for wall in walls for name in wall.names})

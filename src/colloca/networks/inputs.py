@@ -10,7 +10,7 @@ from colloca.arrays import Array
 from colloca.language.calculus import diff
 from colloca.language.evaluate import flattened
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Expr
+from colloca.language.nodes import Expr, raised_orders
 from colloca.language.scope import Scope
 from colloca.networks.taylor import Orders, Plan
 
@@ -45,5 +45,4 @@ def _derivative(text: str, orders: Orders) -> Expr:
     if not any(orders):
         return Reader(Scope(tuple(f"s{axis}" for axis in range(len(orders))), ())).expression(text)
     axis = int(np.argmax(orders))
-    lower = tuple(order - (place == axis) for place, order in enumerate(orders))
-    return diff(_derivative(text, lower), axis, piecewise=True)
+    return diff(_derivative(text, raised_orders(orders, axis, -1)), axis, piecewise=True)
