@@ -6,9 +6,14 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 # A NumPy array, or a JAX array where the code is being traced.
 Array: TypeAlias = Any
+Floats: TypeAlias = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[Any]  # real or complex
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
 Rng: TypeAlias = np.random.Generator
 
 
