@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from colloca.errors import InputError
-from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Positive, Where, find
+from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Extreme, Held, Jet, Positive, Where, find
 from colloca.language.vectors import Each, EachCoordinate, EachJet, Spread, Total, Unit, shared_parts, summed_over
 
 MAX_ORDER = 8
@@ -95,6 +95,8 @@ def diff(expression: Expr, axis: int, piecewise: bool = False) -> Expr:
             return Unit.over(node.axes, axis) if axis in node.axes else 0
         if isinstance(node, Held):
             inner = 0 if axis in node.axes else diff(node.args[0], axis)
+            if inner != 0 and isinstance(node, Extreme):
+                raise InputError("a maximum or a minimum cannot be differentiated. Compare two of its values.")
             return 0 if inner == 0 else type(node)(inner, *node.args[1:])
         return int(node == Coordinate.of(axis))
 

@@ -1,5 +1,7 @@
 """Conditions as they are written: an equation and a place, or periodicity."""
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,7 @@ from colloca.language.calculus import regular
 from colloca.language.expressions import Reader
 from colloca.language.grammar import parse
 from colloca.language.nodes import Delta, Expr, Held, Jet, find
+from colloca.language.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,17 @@ class Placed:
 class Periodic:
     unknowns: tuple[int, ...]
     axes: tuple[int, ...]
+
+
+def periodic_axes(texts: Iterable[str], scope: Scope) -> set[int]:
+    """The axes along which any unknown is periodic. Faulty texts are left for `read_condition` to report."""
+    axes: set[int] = set()
+    for text in texts:
+        if "periodic" in text:
+            with contextlib.suppress(InputError):
+                condition = read_condition(Reader(scope), text)
+                axes.update(condition.axes if isinstance(condition, Periodic) else ())
+    return axes
 
 
 def read_condition(reader: Reader, text: str) -> Placed | Periodic:

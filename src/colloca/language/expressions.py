@@ -27,13 +27,16 @@ from colloca.language.nodes import (
     Jet,
     Larger,
     Magnitude,
+    Normal,
     Positive,
     Where,
     bound,
+    extreme,
     find,
+    on_part,
     sign,
 )
-from colloca.language.scope import Scope
+from colloca.language.scope import Face, Scope
 from colloca.language.vectors import Spread
 
 _ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sech", "log", "erf", "erfc")
@@ -51,7 +54,7 @@ _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
 }
 _VECTOR = ("grad", "div", "laplace", "dn")
 _FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value", "integral", "inside")
-_FUNCTIONS += ("sum", "mean")
+_FUNCTIONS += ("sum", "mean", "maximum", "minimum")
 _TESTS = ("comparison", "either", "both", "negation")
 
 
@@ -99,7 +102,7 @@ class Reader:
             source = self.scope.definitions[name]
             self._open.append(name)
             try:
-                with located(f"definition '{name}'"):
+                with located(f"{'output' if name in self.scope.outputs else 'definition'} '{name}'"):
                     self._defined[name] = self.expression(source) if isinstance(source, str) else source
             except InputError as error:
                 raise _Pointed(str(error)) from None
@@ -262,22 +265,63 @@ class Reader:
         if find(Delta, integrand):
             raise InputError("delta cannot stand under an integral. Write value(e, x = 0.5).")
         name = str(over[0].children[0]) if len(over) == 1 and over[0].data == "name" else None
+        if name and name.lower() == "boundary" and name not in scope.coordinates and not scope.vector:
+            return self._boundary_integral(calculus.regular(integrand), name)
         part = None if name in scope.coordinates or not scope.integral else name
         axes = set(scope.space().axes if part or not over else itertools.chain(*map(self.axes, over)))
         self._scalar_axes(axes, integrand)
         integrand = calculus.regular(integrand) * (scope.space().volume if part or not over else 1)
+        if scope.integral and axes & set(scope.shape_axes) and not axes >= set(scope.shape_axes):
+            raise InputError("on a shape, an integral runs over all of it. Write integral(e).")
+        return self._over(integrand, axes, part)
+
+    def _over(self, integrand: Expr, axes: set[int], part: str | None = None) -> Expr:
+        """The integral over some axes, of which the shape's run over the shape or over a part of its outline."""
+        scope = self.scope
         if scope.integral and axes & set(scope.shape_axes):
-            if not axes >= set(scope.shape_axes):
-                raise InputError("on a shape, an integral runs over all of it. Write integral(e).")
-            integrand, axes = scope.integral(integrand, part), axes - set(scope.shape_axes)
-        return functools.reduce(Integrated, sorted(axes), integrand)
+            integrand = scope.integral(integrand, part)
+            if part:
+                integrand = on_part(integrand, part)
+        return functools.reduce(Integrated, sorted(axes - set(scope.shape_axes)), integrand)
+
+    def _boundary_integral(self, integrand: Expr, name: str) -> Expr:
+        """The sum over the faces of the box and the outline of the shape."""
+        space = self.scope.space()
+        terms = [self._face_integral(integrand, face) for face in self.scope.faces]
+        if self.scope.integral:
+            terms.append(self._over(integrand * space.volume, set(space.axes), name))
+        if not terms:
+            raise InputError("this domain is periodic, so it has no boundary to integrate over.")
+        return sp.Add(*terms)
+
+    def _face_integral(self, integrand: Expr, face: Face) -> Expr:
+        space = self.scope.space()
+        normal = {Normal.of(axis): sp.Integer(face.side if axis == face.axis else 0) for axis in space.axes}
+        area = space.volume / space.lengths[space.axes.index(face.axis)]
+        on_face = Held(integrand.xreplace(normal) * area, face.axis, number(face.value))
+        return self._over(on_face, set(space.axes) - {face.axis})
+
+    def _extreme(self, name: str, value: Value, over: tuple[Tree, ...]) -> Expr:
+        """maximum(e) or minimum(e), perhaps on a part of the boundary."""
+        scope = self.scope
+        if isinstance(value, tuple) or value.has(sp.I):
+            raise InputError(f"{name} needs a real scalar. Pick a component, or take abs.")
+        part = str(over[0].children[0]) if over and over[0].data == "name" else None
+        if over and (part is None or part in scope.coordinates):
+            raise InputError(
+                f"{name} runs over all coordinates, and its second argument names a part of the boundary. Hold a "
+                f"coordinate with value(e, x = 1); for the {'larger' if name == 'maximum' else 'smaller'} of two "
+                f"values write {name[:3]}(a, b)."
+            )
+        axes = tuple(axis for axis in range(len(scope.coordinates)) if axis not in scope.parameters)
+        return extreme(axes, 1 if name == "maximum" else -1, part)(calculus.regular(value))
 
     def _call(self, text: str, name: Token, *trees: Tree) -> Value:
         def expect(fewest: int, most: float, form: str) -> None:
             if not fewest <= len(trees) <= most:
                 raise InputError(f"'{name}' has the wrong number of arguments. Write {name}({form}).")
 
-        if name in self.scope.names():
+        if name in self.scope.names() and not (name in self.scope.outputs and name in _FUNCTIONS):
             raise InputError(
                 f"'{name}' is declared in this problem, so it is not a function. Write {name}*(...) for a product. "
                 f"For a condition write '{name} = ... at {self.scope.coordinates[0]} = 0'."
@@ -310,6 +354,9 @@ class Reader:
                     "x = { range = [0, 1], dim = 10 } in [domain]; over a range, use integral."
                 )
             return componentwise(sp.Mul, calculus.summed(first), 1 if name == "sum" else number(1 / _length(first)))
+        if name in ("maximum", "minimum"):
+            expect(1, 2, f"e) or {name}(e, hole")
+            return self._extreme(name, first, trees[1:])
         if name == "integral":
             self._scalar_axes([], first)
             return componentwise(lambda part: self._integral(part, trees[1:]), first)

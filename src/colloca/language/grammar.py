@@ -27,6 +27,7 @@ shape: solids
 ?overlap: solid (AMPERSAND solid)*
 ?solid: NAME -> named
       | NAME "(" (STRING | sum ("," sum)*) ")" -> made
+      | MAKER "(" shape ("," sum)* ")" -> made
       | "(" solids ")"
 
 ?test: both | test "or" both -> either
@@ -49,6 +50,7 @@ COMPARE.2: "<=" | ">=" | "<" | ">" | "≤" | "≥"
 SAME.2: "=="
 SIGN: "+" | "-"
 AMPERSAND: "&"
+MAKER.2: /(extrude|revolve|move|turn|mirror|repeat)(?=\s*\()/
 STRING: /'[^']*'/ | /"[^"]*"/
 _POWER.2: "^" | "**"
 TIMES: "*" | "/"

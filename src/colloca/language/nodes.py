@@ -4,6 +4,7 @@ SymPy's own Abs, Max and Piecewise reason about complex values and simplify as t
 can change the meaning. These do nothing but hold their arguments.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -116,6 +117,7 @@ class Summed(Held):
     over: tuple[int, ...]
     rule: Callable[..., tuple[Any, Any, Any]]  # from a random generator to nodes, their weights and their normals
     on_outline: bool
+    part: str | None = None  # the name given to integral(e, name)
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -124,6 +126,28 @@ class Summed(Held):
 
 def summed(over: tuple[int, ...], rule: Callable[..., Any], on_outline: bool) -> Any:
     return type("Summed", (Summed,), {"over": over, "rule": staticmethod(rule), "on_outline": on_outline})
+
+
+def on_part(integral: Summed, part: str) -> Summed:
+    """The same integral, marked with the name of the part of the boundary that it runs over."""
+    return type("Summed", (type(integral),), {"part": part})(*integral.args)
+
+
+class Extreme(Held):
+    """Extreme(e) is e's maximum or minimum. Subclasses made by `extreme` say which, and where."""
+
+    over: tuple[int, ...]  # every axis but the parameters'
+    sign: int  # 1 for the maximum, -1 for the minimum
+    part: str | None  # of the boundary; None for the whole domain
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self.over
+
+
+@functools.cache
+def extreme(over: tuple[int, ...], sign: int, part: str | None) -> Any:
+    return type("Extreme", (Extreme,), {"over": over, "sign": sign, "part": part})
 
 
 class Shifted(Held):
@@ -187,9 +211,10 @@ def walk(*expressions: Expr, stop: type | tuple[type, ...] = ()) -> Iterator[Exp
 
 
 def free_normals(*expressions: Expr) -> bool:
-    """Whether they use the normal, other than under an integral over an outline, which brings its own."""
-    nodes = list(walk(*expressions, stop=Summed))
+    """Whether they use the normal, other than under an integral or extreme over an outline, which brings its own."""
+    nodes = list(walk(*expressions, stop=(Summed, Extreme)))
     inner = [node.args[0] for node in nodes if isinstance(node, Summed) and not node.on_outline]
+    inner += [node.args[0] for node in nodes if isinstance(node, Extreme) and node.part is None]
     return any(isinstance(node, Normal) for node in nodes) or (bool(inner) and free_normals(*inner))
 
 

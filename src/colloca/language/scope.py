@@ -18,6 +18,15 @@ _KEYWORDS = ("at", "on", "elsewhere", "periodic", "in", "and", "or", "not")
 
 
 @dataclass(frozen=True)
+class Face:
+    """A side of the box that is part of the boundary."""
+
+    axis: int
+    side: int  # the outward normal's component along the axis: -1 or 1
+    value: float
+
+
+@dataclass(frozen=True)
 class Scope:
     coordinates: tuple[str, ...]
     unknowns: tuple[str, ...]
@@ -35,6 +44,8 @@ class Scope:
     integral: Callable[[Expr, str | None], Expr] | None = None
     vector: Vector | None = None
     parameters: tuple[int, ...] = ()  # the axes of constants that are solved for over a range
+    faces: tuple[Face, ...] = ()  # across the axes that no shape supplies
+    outputs: tuple[str, ...] = ()  # the definitions that come from [outputs]
 
     def __post_init__(self) -> None:
         for name, count in Counter(self.names()).items():

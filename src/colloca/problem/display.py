@@ -17,6 +17,7 @@ def statement_table(statement: Statement, ranges: str, readings: list[str]) -> s
             definition(name, text) if isinstance(text, str) else escape(f"{name}, from {text.table}")
             for name, text in statement.define.items()
         ],
+        "Outputs": [definition(name, text) for name, text in statement.outputs.items()],
         "Minimising": [typeset(text, "expression") for text in filter(None, [statement.minimize])],
     }
     rows = [f"<tr><th>{name}</th><td>{'<br>'.join(lines)}</td></tr>" for name, lines in sections.items() if lines]

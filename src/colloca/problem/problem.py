@@ -23,7 +23,7 @@ from colloca.problem.display import statement_table
 from colloca.problem.division import Cut, Division, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
-from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, scalar
+from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, read_outputs, scalar
 from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement, read_statement, read_toml
 from colloca.problem.setting import read_setting
@@ -50,6 +50,7 @@ class Problem:
     periodic: tuple[frozenset[int], ...]  # the periodic axes of each field
     guesses: dict[int, Expr]  # by field
     exact: dict[int, Expr]
+    outputs: dict[str, Expr]  # real scalars with no free coordinate but the parameters
 
     def __init__(
         self,
@@ -104,6 +105,7 @@ class Problem:
             division=self.divided(),
             guesses=read_known(statement.guess | guesses, "[guess]", reader),
             exact=read_known(statement.exact, "[exact]", reader),
+            outputs=read_outputs(statement, reader, domain),
         )
 
     @classmethod
@@ -122,6 +124,7 @@ class Problem:
                 hint = suggest(name, define) if define else "Add it to [define]."
                 raise InputError(f"'{name}' is not a definition of this problem. {hint}")
         changed = {"define": define | dict(values), "parameters": {k: v for k, v in ranges.items() if k not in values}}
+        changed["outputs"] = {name: name if name in values else text for name, text in self.statement.outputs.items()}
         return self.with_files(self.statement.model_dump() | changed, self.files)
 
     def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:

@@ -10,10 +10,11 @@ from colloca.language.calculus import components, regular
 from colloca.language.complex import split
 from colloca.language.conditions import Periodic, Placed, read_condition
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Expr, Held, Jet, Normal, find, free_normals
+from colloca.language.nodes import Expr, Extreme, Held, Jet, Normal, find, free_normals
 from colloca.language.scope import Scope
 from colloca.problem.costs import Cost, squares
 from colloca.problem.domain import Domain
+from colloca.problem.patches import Patch
 from colloca.problem.regions import Constraint, inside_range, locate
 from colloca.problem.schema import Statement
 
@@ -61,7 +62,39 @@ def scalar(reader: Reader, domain: Domain, text: str) -> Expr:
         raise InputError(f"'{text}' is a vector. Pick a component, as in ({text})[1].")
     if parts[0].has(sp.I):
         raise InputError(f"'{text}' is complex. Ask for re({text}), im({text}) or abs({text}).")
+    for node in find(Extreme, *parts):
+        if node.part is not None:
+            boundary_part(node.part, domain, reader.scope)
     return interior(parts, domain.box, reader.scope)[0]
+
+
+def boundary_part(name: str, domain: Domain, scope: Scope) -> tuple[Patch, ...]:
+    """The patches that 'on name' stands for."""
+    no_face = set(scope.space_axes) - set(scope.shape_axes) - {face.axis for face in scope.faces}
+    return locate(Placed((), "on", {}, sp.S.One, (name,)), domain, scope, set() if scope.vector else no_face, [])
+
+
+def single_number(reader: Reader, domain: Domain, text: str) -> Expr:
+    """A real scalar that depends on no coordinate, though it may on the parameters."""
+    scope = reader.scope
+    expression = scalar(reader, domain, text)
+    free = sorted(scope.free_axes(expression) - set(scope.parameters))
+    if free:
+        name = scope.coordinates[free[0]]
+        raise InputError(
+            f"it still depends on {name}. Wrap it in value(..., {name} = 1), integral(..., {name}) or maximum(...)."
+        )
+    return expression
+
+
+def read_outputs(statement: Statement, reader: Reader, domain: Domain) -> dict[str, Expr]:
+    outputs = {}
+    for name in statement.outputs:
+        if name in reader.scope.outputs:
+            reader.definition(name)
+        with located(f"output '{name}'"):
+            outputs[name] = single_number(reader, domain, name)
+    return outputs
 
 
 def read_costs(statement: Statement, reader: Reader, domain: Domain) -> tuple[Cost, ...]:
@@ -80,6 +113,11 @@ def read_costs(statement: Statement, reader: Reader, domain: Domain) -> tuple[Co
 
 
 def _constraining(residuals: Sequence[Expr]) -> tuple[Expr, ...]:
+    if find(Extreme, *residuals):
+        raise InputError(
+            "maximum and minimum belong in [outputs]; they cannot be solved for. Fix a value at a point instead, as "
+            "in value(u, x = 0.5) = 1. For the larger of two values write max(a, b)."
+        )
     if not all(find(Jet, residual) for residual in residuals):
         raise InputError("no unknown is left in it, so it constrains nothing. Check the names against 'unknowns'.")
     return tuple(residuals)

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sized
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -11,6 +11,7 @@ from colloca.errors import InputError, suggest
 from colloca.problem import limits
 
 FORMAT = 1
+MAX_MODES = 100
 
 
 def _listed(value: Any) -> Any:
@@ -55,11 +56,13 @@ class Inferred(Strict):
     of: Annotated[list[str], BeforeValidator(_listed)] = []
     min: Text | None = None
     max: Text | None = None
+    count: Annotated[int, Field(strict=True, ge=1, le=MAX_MODES)] | None = None  # of eigenvalues nearest the guess
 
 
 class Table(Strict):
     table: str
     columns: dict[str, str | int] = {}
+    interpolation: Literal["shape", "linear", "previous", "spline"] = "shape"
 
 
 class Dimensions(Strict):
@@ -87,6 +90,7 @@ class Statement(Strict):
     infer: dict[str, Inferred] = {}
     guess: dict[str, Text] = {}
     exact: dict[str, Text] = {}
+    outputs: dict[str, Text] = {}
     data: list[dict[str, Any]] = []
     minimize: str | None = None
     method: dict[str, Any] = {}
@@ -136,15 +140,22 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
     try:
         return model.model_validate(entries)
     except ValidationError as error:
-        # A misspelt key also makes a required one go missing; the spelling is the cause.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        faults = error.errors()
+    # A misspelt key also makes a required one go missing; the spelling is the cause.
+    fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
     key, *inner = map(str, fault["loc"])
+    if key == "infer" and inner[1:] == ["count"]:
+        raise InputError(f"[infer] '{inner[0]}': count must be a whole number from 1 to {MAX_MODES}.")
     if key == "infer" and inner:
         raise InputError(
-            f"[infer] '{inner[0]}' takes a guess, and may take min, max and of. Write "
+            f"[infer] '{inner[0]}' takes a guess, and may take min, max, of and count. Write "
             f"{inner[0]} = {{ guess = 1, min = 0 }}."
         )
     if key == "define" and isinstance(entries["define"], dict) and isinstance(entries["define"].get(inner[0]), dict):
+        if any(each["loc"][-1] == "interpolation" for each in faults):
+            raise InputError(
+                f'[define] \'{inner[0]}\': interpolation must be "shape", "linear", "previous" or "spline".'
+            )
         raise InputError(
             f"[define] '{inner[0]}' is a table of the wrong form. Write {inner[0]} = {{ table = \"file.csv\" }}."
         )

@@ -8,9 +8,10 @@ from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.geometry.bulk import Bulk
 from colloca.geometry.outlines import outlines, tight_bounds
+from colloca.language.conditions import periodic_axes
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
-from colloca.language.scope import Scope
+from colloca.language.scope import Face, Scope
 from colloca.language.vectors import Vector
 from colloca.problem import limits
 from colloca.problem.domain import Domain, indicator
@@ -56,7 +57,37 @@ def read_setting(
     scope = replace(scope, shapes={name: indicator(shape, axes) for name, shape in named.items()})
     if parts:
         scope = replace(scope, shape_axes=axes, integral=domain.integral)
-    return _with_inferred(statement, _with_tables(statement, scope, box, files)), domain
+    scope = replace(scope, faces=_faces(statement, scope, domain))
+    scope = _with_tables(statement, scope, box, files)
+    scope = _with_outputs(statement, scope)
+    return _with_inferred(statement, scope), domain
+
+
+def _faces(statement: Statement, scope: Scope, domain: Domain) -> tuple[Face, ...]:
+    """The sides of the box, less the ends of periodic axes and the axis or centre at r = 0."""
+    if scope.vector:
+        return ()
+    closed = periodic_axes(statement.conditions.values(), scope) | set(scope.shape_axes)
+    return tuple(
+        Face(axis, side, end)
+        for axis in scope.space_axes
+        for side, end in zip((-1, 1), domain.box.ends(axis))
+        if axis not in closed and (axis, end) != (domain.radius, 0)
+    )
+
+
+def _with_outputs(statement: Statement, scope: Scope) -> Scope:
+    """Outputs can be used by name, like definitions. One that repeats a definition needs no second name."""
+    taken = scope.names()
+    for name, text in statement.outputs.items():
+        if name in taken and text.strip() not in (name, statement.define.get(name)):
+            raise InputError(
+                f"output '{name}': this name is already declared, with another meaning. Rename the output, or write "
+                f'{name} = "{name}" to report what it stands for.'
+            )
+    added = {name: text for name, text in statement.outputs.items() if name not in taken}
+    with located("[outputs]"):
+        return replace(scope, definitions={**scope.definitions, **added}, outputs=tuple(added))
 
 
 def _extend(ranges: dict[str, Any], more: Mapping[str, Any]) -> None:
@@ -102,6 +133,11 @@ def _with_inferred(statement: Statement, scope: Scope) -> Scope:
         with located(f"[infer] '{name}'"):
             if name in scope.complex and (aimed or entry.min or entry.max):
                 raise InputError("a fitted or bounded quantity is real. Infer its two parts as two names.")
+            if entry.count is not None and (aimed or len(statement.infer) > 1):
+                raise InputError(
+                    "count asks for several eigenvalues, so it needs one inferred constant, and neither [[data]] nor "
+                    "'minimize'. Remove count."
+                )
             if entry.of and not aimed:
                 raise InputError("a field can only be inferred from [[data]] or 'minimize'. Add one of them.")
             if aimed or entry.min or entry.max:
