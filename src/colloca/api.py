@@ -1,5 +1,6 @@
 """`solve`, `resume`, `compare` and `load`."""
 
+import dataclasses
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -90,7 +91,10 @@ def resume(
                 f"'{folder}' was solved with Python functions or classes, which it does not hold. Solve again."
             )
         _validate(problem, tol, time, seed, memory)
-        solver = Solver(problem, tol, seed, dict(earlier.unfinished["settings"]), machine, own, earlier)
+        settings = dict(earlier.unfinished["settings"])
+        if earlier.unfinished["state"] is None:  # from another release: solve anew, and keep the better solution
+            earlier = dataclasses.replace(earlier, unfinished=None)
+        solver = Solver(problem, tol, seed, settings, machine, own, earlier)
         return _converged(solver.run(time, progress, stop))
 
 

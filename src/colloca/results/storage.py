@@ -8,49 +8,67 @@ from typing import Any, NamedTuple
 
 import safetensors.numpy
 
-from colloca.arrays import Array
+from colloca.arrays import Numbers
 from colloca.errors import InputError
-from colloca.networks.trial import Core, Windows
 from colloca.problem.files import Files
 from colloca.problem.functions import absent, parameters_of
 from colloca.problem.problem import Problem
 from colloca.results.folder import PAGE, PICTURE, REPORT, SOLUTION, write_whole
+from colloca.results.format1.layout import upgraded
 from colloca.results.records import Reader, Writer
 from colloca.training.history import History
 
-FORMAT = 1
+FORMAT = 2
+# Raise this whenever a solve's state changes its form. A state of another version is not read, and `resume` then
+# solves anew, so the solver is free to change without a new format.
+STATE_VERSION = 1
 
 
 class Stored(NamedTuple):
+    """The arguments of a `Solution`. A field is of any class in `records.KINDS`."""
+
     problem: Problem
-    field: Windows
+    field: Any
     report: dict[str, Any]
     history: History
-    unfinished: Mapping[str, Any] | None  # the options and the state from which `resume` goes on
+    unfinished: Mapping[str, Any] | None  # for `resume`: the "settings", and the "state" or None
+    reference: Any = None  # the reference solution, which gives error bars
+    modes: tuple[Any, ...] = ()  # for each eigenmode, its field and its reference solution
 
 
-def save(folder: Path, run: Stored) -> None:
-    """Everything goes into the one solution file, so it is whole or absent. The report is a copy for other tools."""
-    problem, field, history, write = run.problem, run.field, run.history, Writer()
-    layout = {
-        "format": FORMAT,
-        "problem": problem.statement.model_dump(exclude_defaults=True),
-        "functions": {name: parameters_of(each, problem.coordinates) for name, each in problem.functions.items()},
-        "files": write(problem.files.kept),
-        "report": run.report,
-        "field": write(vars(field)),
-        "steps": history.steps,
-        "losses": history.losses,
-        "snapshots": write(history.snapshots),
-        "unfinished": write(run.unfinished),
-    }
-    text = json.dumps(layout, default=repr)
-    write_whole(
-        folder / SOLUTION, safetensors.numpy.save(write.arrays, {"colloca": text, "crc32": _sum(text, write.arrays)})
-    )
+def save(folder: Path, run: Any) -> None:
+    """Write anything that has the attributes of `Stored`.
+
+    Everything goes into the one solution file, so it is whole or absent. The report is a copy for other tools.
+    """
+    write = Writer()
+    text = json.dumps(_layout(run, write), default=repr)
+    metadata = {"colloca": text, "crc32": _checksum(text, write.arrays)}
+    write_whole(folder / SOLUTION, safetensors.numpy.save(write.arrays, metadata))
     write_whole(folder / REPORT, (json.dumps(run.report, indent=2) + "\n").encode())
     for stale in PICTURE, PAGE:  # they would show the solution just replaced
         (folder / stale).unlink(missing_ok=True)
+
+
+def _layout(run: Stored, write: Writer) -> dict[str, Any]:
+    problem = run.problem
+    history = run.history
+    resume = None
+    if run.unfinished:
+        settings, state = run.unfinished["settings"], run.unfinished["state"]
+        resume = {"settings": write(settings), "version": STATE_VERSION, "state": write(state)}
+    return {
+        "format": FORMAT,
+        "problem": problem.statement.model_dump(exclude_defaults=True),  # with the keys of a problem file
+        "functions": {name: parameters_of(each, problem.coordinates) for name, each in problem.functions.items()},
+        "files": write(problem.files.kept),
+        "report": run.report,
+        "field": write(run.field),
+        "reference": write(run.reference),
+        "modes": write(run.modes),
+        "history": {"steps": history.steps, "losses": history.losses, "snapshots": write(history.snapshots)},
+        "resume": resume,
+    }
 
 
 def check_is_run(folder: Path) -> None:
@@ -62,22 +80,16 @@ def load(folder: Path) -> Stored:
     check_is_run(folder)
     try:
         with safetensors.safe_open(folder / SOLUTION, "numpy") as file:
-            metadata, arrays = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            metadata = file.metadata()
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         layout = json.loads(metadata["colloca"])
-        if layout["format"] != FORMAT:
-            raise InputError(f"'{folder}' has format {layout['format']}; this release reads {FORMAT}. Upgrade Colloca.")
-        if metadata["crc32"] != _sum(metadata["colloca"], arrays):
+        if layout["format"] not in (1, FORMAT):
+            raise InputError(
+                f"'{folder}' has format {layout['format']}; this release reads 1 and {FORMAT}. Upgrade Colloca."
+            )
+        if metadata["crc32"] != _checksum(metadata["colloca"], arrays):
             raise ValueError("its checksum is wrong")
-        entries, read = layout["problem"], Reader(arrays)
-        functions = {name: absent(name, taken) for name, taken in layout["functions"].items()}
-        entries["define"] = entries.get("define", {}) | functions
-        read.problem = problem = Problem.with_files(entries, Files(kept=read(layout["files"])))
-        field = read(layout["field"])
-        cores = tuple(Core(*map(list, core)) for core in field["cores"])
-        history = History(layout["steps"], layout["losses"], list(read(layout["snapshots"])))
-        return Stored(
-            problem, Windows(**field | {"cores": cores}), layout["report"], history, read(layout["unfinished"])
-        )
+        return _run(upgraded(layout) if layout["format"] == 1 else layout, arrays)
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
@@ -86,6 +98,24 @@ def load(folder: Path) -> Stored:
         ) from None
 
 
-def _sum(text: str, arrays: Mapping[str, Array]) -> str:
+def _run(layout: Mapping[str, Any], arrays: Mapping[str, Numbers]) -> Stored:
+    functions = {name: absent(name, taken) for name, taken in layout["functions"].items()}
+    entries = layout["problem"] | {"define": layout["problem"].get("define", {}) | functions}
+    problem = Problem.with_files(entries, Files(kept=Reader(arrays)(layout["files"])))
+    read = Reader(arrays, problem)
+    training = layout["history"]
+    history = History(training["steps"], training["losses"], list(read(training["snapshots"])))
+    unfinished = None
+    if resume := layout["resume"]:
+        state = read(resume["state"]) if resume["version"] == STATE_VERSION else None
+        unfinished = {"settings": read(resume["settings"]), "state": state}
+    field = read(layout["field"])
+    return Stored(problem, field, layout["report"], history, unfinished, read(layout["reference"]), read(layout["modes"]))
+
+
+def _checksum(text: str, arrays: Mapping[str, Numbers]) -> str:
     """A changed bit in a weight would give a wrong answer under a verdict of converged."""
-    return str(zlib.crc32(b"".join([text.encode(), *(arrays[key].tobytes() for key in sorted(arrays))])))
+    crc = zlib.crc32(text.encode())
+    for key in sorted(arrays):
+        crc = zlib.crc32(arrays[key].tobytes(), crc)
+    return str(crc)
