@@ -42,6 +42,8 @@ class Solution:
     report: dict[str, Any]  # what report.json holds
     history: History
     unfinished: Mapping[str, Any] | None = None  # what `resume` needs
+    reference: Any = None  # the reference solution, which gives error bars
+    modes: tuple[Any, ...] = ()  # for each eigenmode, its field and its reference solution
 
     @property
     def status(self) -> str:

@@ -110,7 +110,9 @@ def _run(layout: Mapping[str, Any], arrays: Mapping[str, Numbers]) -> Stored:
         state = read(resume["state"]) if resume["version"] == STATE_VERSION else None
         unfinished = {"settings": read(resume["settings"]), "state": state}
     field = read(layout["field"])
-    return Stored(problem, field, layout["report"], history, unfinished, read(layout["reference"]), read(layout["modes"]))
+    return Stored(
+        problem, field, layout["report"], history, unfinished, read(layout["reference"]), read(layout["modes"])
+    )
 
 
 def _checksum(text: str, arrays: Mapping[str, Numbers]) -> str:
