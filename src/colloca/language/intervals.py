@@ -50,14 +50,14 @@ def _enclosed(node: Expr, known: dict[Expr, Interval]) -> Interval:
     arguments = [enclose(argument, known) for argument in node.args]
     if isinstance(node, Supplied):
         return _supplied(node, arguments)
-    return _RULES[type(node)](*arguments)
+    return RULES[type(node)](*arguments)
 
 
 def has_rule(node: Expr) -> bool:
     """Whether bounds on the node follow from bounds on its arguments."""
     if isinstance(node, Supplied):
         return getattr(type(node), "enclosure", None) is not None
-    return type(node) in _RULES
+    return type(node) in RULES
 
 
 def is_exact(expression: Expr) -> bool:
@@ -114,7 +114,7 @@ def _power(x: Interval, exponent: float) -> Interval:
 
 
 def _general_power(base: Interval, exponent: Interval) -> Interval:
-    return _RULES[Exp](_times(exponent, _RULES[sp.log](base)))
+    return RULES[Exp](_times(exponent, RULES[sp.log](base)))
 
 
 def _monotone(function: Callable[[Array], Array], start: float = -math.inf, end: float = math.inf) -> Callable:
@@ -181,7 +181,7 @@ def _evaluated(function: type) -> Callable[[Array], Array]:
     return lambda values: evaluate(node, {argument: values})
 
 
-_RULES: dict[type, Callable[..., Interval]] = {
+RULES: dict[type, Callable[..., Interval]] = {
     sp.Add: _sum,
     sp.Mul: lambda *factors: functools.reduce(_times, factors),
     sp.Pow: _general_power,

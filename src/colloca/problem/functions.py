@@ -1,20 +1,44 @@
-"""Definitions that are Python functions, written with jax.numpy so that they can be differentiated."""
+"""Definitions that are Python functions, written with jax.numpy so that they can be traced and differentiated."""
 
-import functools
+import dataclasses
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
 
-import numpy as np
+import sympy as sp
 
-from colloca.arrays import Array
 from colloca.errors import InputError
-from colloca.language.nodes import Coordinate, Expr, Orders, supplied
+from colloca.language.intervals import RULES
+from colloca.language.nodes import Coordinate, Expr, Supplied, supplied
+from colloca.language.scope import Scope
+from colloca.problem.opaque import opaque_node
 
-_BLOCK = 1024
+_NODE_TYPES = {kind.__name__: kind for kind in RULES}
+
+
+@dataclasses.dataclass(frozen=True)
+class Absent:
+    """The stand-in for a function in a saved run, which holds no code.
+
+    The traced formula is kept only because a solution may be in pieces, which meet where the function switches.
+    """
+
+    name: str
+    parameters: Sequence[str]
+    formula: Sequence[Any] | None = None  # from `formula_of`
+
+    def __call__(self, *point: Any) -> NoReturn:
+        raise InputError(
+            f"'{self.name}' was a Python function, which a saved run does not hold. Apply it to the values yourself."
+        )
+
+
+absent = Absent
 
 
 def parameters_of(function: Callable[..., Any], coordinates: tuple[str, ...]) -> list[str]:
+    if isinstance(function, Absent):
+        return list(function.parameters)
     parameters = inspect.signature(function).parameters.values()
     return [each.name for each in parameters if each.default is each.empty or each.name in coordinates]
 
@@ -26,45 +50,51 @@ def function_node(name: str, function: Callable[..., Any], coordinates: tuple[st
         raise InputError(
             f"definition '{name}': name the function's parameters after coordinates: {', '.join(coordinates)}."
         )
+    arguments = [Coordinate.of(coordinates.index(parameter)) for parameter in taken]
+    if isinstance(function, Absent):
+        return _rebuilt(function.formula or ["Supplied", *map(formula_of, arguments)], function)
 
-    @functools.cache
-    def compiled(orders: Orders) -> Callable[..., Any]:
-        import jax
+    from colloca.problem.tracing import Untraceable, traced
 
-        def derived(inner: Callable[..., Any], place: int) -> Callable[..., Any]:
-            return jax.jacfwd(inner, place)
+    def scalar(*point: Any) -> Any:
+        return 1.0 * function(**dict(zip(taken, point)))
 
-        places = [place for place, order in enumerate(orders) for _ in range(order)]
-        scalar = functools.reduce(derived, places, lambda *point: 1.0 * function(**dict(zip(taken, point))))
-        return jax.jit(jax.vmap(scalar))
-
-    def call(orders: Orders, *columns: Array) -> Array:
-        import jax
-
-        count = len(columns[0])
-        # In blocks of one size, since each new shape would be compiled anew.
-        blocks = np.pad(np.array(columns), ((0, 0), (0, -count % _BLOCK)), "wrap").reshape(len(columns), -1, _BLOCK)
-        try:
-            with jax.enable_x64(True):
-                return np.array([compiled(orders)(*block) for block in blocks.swapaxes(0, 1)], float).reshape(-1)[
-                    :count
-                ]
-        except jax.errors.JAXTypeError as error:
-            raise InputError(
-                f"definition '{name}': write the function with jax.numpy, and jnp.where for 'if'."
-            ) from error
-
-    return supplied(name, call, (0,) * len(taken))(*(Coordinate.of(coordinates.index(p)) for p in taken))
+    try:
+        return traced(name, scalar, arguments)
+    except Untraceable:
+        return opaque_node(name, scalar, arguments)
 
 
-def absent(name: str, coordinates: list[str]) -> Callable[..., Any]:
-    """A stand-in for a function that a saved run cannot hold, as a run holds no code."""
+def formula_of(node: Expr) -> list[Any]:
+    """An expression of the coordinates as nested lists of names and numbers. What is opaque is left without values."""
+    if isinstance(node, Coordinate):
+        return ["Coordinate", node.axis]
+    if node.is_Rational:
+        return ["Rational", node.p, node.q]
+    if not node.args:
+        return ["Float", float(node)]
+    return ["Supplied" if isinstance(node, Supplied) else type(node).__name__, *map(formula_of, node.args)]
 
-    def function(**point: Any) -> Any:
-        raise InputError(
-            f"'{name}' was a Python function, which a saved run does not hold. Apply it to the values yourself."
-        )
 
-    parameters = [inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY) for each in coordinates]
-    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return function
+def _rebuilt(formula: Sequence[Any], function: Absent) -> Expr:
+    kind, *parts = formula
+    if kind == "Coordinate":
+        return Coordinate.of(int(parts[0]))
+    if kind == "Rational":
+        return sp.Rational(int(parts[0]), int(parts[1]))
+    if kind == "Float":
+        return sp.Float(float(parts[0]))
+    arguments = [_rebuilt(part, function) for part in parts]
+    if kind == "Supplied":
+        return supplied(function.name, function, (0,) * len(arguments))(*arguments)
+    return _NODE_TYPES[kind](*arguments, evaluate=kind != "atan2")
+
+
+def without_absent(scope: Scope, functions: Mapping[str, Callable[..., Any]]) -> Scope:
+    """The scope in which a saved run's expressions are read. Its functions have no values, traced or not."""
+    missing = {
+        name: function_node(name, dataclasses.replace(function, formula=None), scope.coordinates)
+        for name, function in functions.items()
+        if isinstance(function, Absent)
+    }
+    return dataclasses.replace(scope, definitions={**scope.definitions, **missing}) if missing else scope

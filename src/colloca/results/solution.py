@@ -20,8 +20,10 @@ from colloca.language.nodes import Integrated, Summed, find
 from colloca.language.vectors import Vector
 from colloca.linalg.machine import tuned
 from colloca.networks.trial import Windows
+from colloca.problem.functions import without_absent
 from colloca.problem.patches import Patch
 from colloca.problem.problem import Problem
+from colloca.problem.reading import scalar
 from colloca.results import storage
 from colloca.results.folder import claimed
 from colloca.training.history import History
@@ -104,9 +106,7 @@ class Solution:
                     for each, match in zip(expressions, asked)
                 ]
             )
-        formula = formula_in(
-            self.problem, [self.problem.expression(e) if isinstance(e, str) else e for e in expressions]
-        )
+        formula = formula_in(self.problem, [self._read(e) if isinstance(e, str) else e for e in expressions])
         points = self._admitted(points)
         values = np.empty((len(expressions), len(points)))
         step = (
@@ -118,12 +118,16 @@ class Solution:
                 values[:, start : start + step] = formula.values(self.field, site)
         return values
 
+    def _read(self, text: str) -> Any:
+        scope = without_absent(self.problem.scope, self.problem.functions)
+        return scalar(Reader(scope), self.problem.domain, text)
+
     def _stderr(self, text: str, points: Array) -> Array:
         if self.field.modes is None:
             raise InputError(
                 "stderr is the effect of noise in readings, and this run has no trusted fit to noisy ones."
             )
-        formula, (trial,) = formula_in(self.problem, [self.problem.expression(text)]), self.field.pieces
+        formula, (trial,) = formula_in(self.problem, [self._read(text)]), self.field.pieces
         with tuned():
             site = formula.site(self._admitted(points), Patch(self.problem.box))
             here = formula.values(trial, site)[0]
