@@ -1,23 +1,43 @@
-"""Definitions that are tables, as smooth functions through their values."""
+"""Definitions that are tables, as functions through their values."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats
 from colloca.errors import InputError
 from colloca.geometry.box import SLACK, Box
-from colloca.language.nodes import Coordinate, Expr, Orders, supplied
+from colloca.language.nodes import Coordinate, Expr, Orders, raised_orders, supplied
+from colloca.problem import scattered
 from colloca.problem.files import Files
+from colloca.problem.gridded import Gridded
 from colloca.problem.schema import Table
 from colloca.problem.tables import read_columns
 
-_SCATTERED = 3000  # points, beyond which a dense solve for the interpolant is slow
+_SCATTERED_SLACK = 0.05  # of the domain's width: how far short of its faces scattered points may end
+
+
+class Interpolant(Protocol):
+    """Points, and the corners of boxes, are shaped (count, arguments)."""
+
+    # For each argument, where the value or the slope jumps, or a steep step begins or ends.
+    knots: tuple[Floats, ...]
+
+    def has(self, orders: Orders) -> bool:
+        """Whether the readings determine this derivative."""
+
+    def __call__(self, orders: Orders, points: Floats) -> Floats:
+        """A derivative's values."""
+
+    def enclosure(self, orders: Orders, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+        """Lower and upper bounds on a derivative within each box."""
 
 
 def table_node(name: str, table: Table, coordinates: tuple[str, ...], box: Box, files: Files) -> Expr:
-    """A cubic spline on a line or a full grid, and a polyharmonic one through scattered points."""
+    """The table as an expression of the coordinates that it has columns for."""
 
     def read(path: Path) -> dict[str, Array]:
         return read_columns(path, [], [name, *coordinates], {name: name} | table.columns)
@@ -31,53 +51,54 @@ def table_node(name: str, table: Table, coordinates: tuple[str, ...], box: Box, 
     points, values = rows[:, :-1], rows[:, -1]
     if (twice := np.flatnonzero((points[1:] == points[:-1]).all(axis=1))).size:
         place = ", ".join(f"{coordinates[axis]} = {value:g}" for axis, value in zip(axes, points[twice[0]]))
-        raise InputError(f"the table has two values at {place}. Keep one; write a jump with where().")
+        raise InputError(f'the table has two values at {place}. Keep one; for jumps, add interpolation = "previous".')
     lines = [np.unique(column) for column in points.T]
     gridded = np.prod([float(len(line)) for line in lines]) == len(points)
     for axis, line in zip(axes, lines):
-        slack = box.width[axis] * (SLACK if gridded else 0.05)
+        slack = box.width[axis] * (SLACK if gridded else _SCATTERED_SLACK)
         if len(line) < 2 or line[0] > box.low[axis] + slack or line[-1] < box.high[axis] - slack:
             raise InputError(
                 f"the table does not cover {coordinates[axis]} from {box.low[axis]:g} to {box.high[axis]:g}. "
                 "Check the units, extend the table, or narrow [domain]."
             )
-    call = _spline(lines, values) if gridded else _scattered(points, values)
-    return supplied(name, call, (0,) * len(axes), kept=True)(*map(Coordinate.of, axes))
+    interpolant: Interpolant
+    if gridded:
+        interpolant = Gridded(lines, values.reshape([len(line) for line in lines]), table.interpolation)
+    else:
+        covered = Box(tuple(box.low[axis] for axis in axes), tuple(box.high[axis] for axis in axes))
+        interpolant = scattered.interpolant(points, values, table.interpolation, covered)
+    return _node_class(name, interpolant)((0,) * len(axes))(*map(Coordinate.of, axes))
 
 
-def _spline(lines: list[Array], values: Array) -> Any:
-    from scipy.interpolate import NdBSpline, make_interp_spline
+def _node_class(name: str, interpolant: Interpolant) -> Any:
+    """A function from derivative orders to the class of that derivative's nodes.
 
-    coefficients, knots, degrees = values.reshape(list(map(len, lines))), [], [min(3, len(line) - 1) for line in lines]
-    for axis, (line, degree) in enumerate(zip(lines, degrees)):
-        spline = make_interp_spline(line, coefficients, degree, axis=axis)
-        coefficients = np.moveaxis(spline.c, 0, axis)
-        knots.append(spline.t)
-    whole = NdBSpline(tuple(knots), coefficients, tuple(degrees))
-    return lambda orders, *columns: whole(np.stack(columns, axis=1), nu=orders)
+    Beside what every supplied function has, a class has the table's `knots`, and `enclosure(lows, highs)`, which
+    takes an array for each argument and gives bounds on the node's values.
+    """
 
+    def call(orders: Orders, *columns: Array) -> Floats:
+        if not interpolant.has(orders):  # refused only when it is needed, so that a stored run still opens
+            raise InputError(
+                f"this needs a derivative of order {sum(orders)} of the table '{name}', which its rows do not "
+                "determine. Give that derivative as a table of its own, use a smoother 'interpolation', or write "
+                f"{name} as a formula, with where() for its jumps."
+            )
+        return interpolant(orders, np.stack(columns, axis=1))
 
-def _scattered(points: Array, values: Array) -> Any:
-    from scipy.interpolate import RBFInterpolator
+    @functools.cache
+    def derivative(orders: Orders) -> Any:
+        def enclosure(lows: Sequence[Array], highs: Sequence[Array]) -> tuple[Floats, Floats]:
+            corners = np.array(np.broadcast_arrays(*lows, *highs), float)
+            if not interpolant.has(orders):
+                return np.full(corners.shape[1:], -np.inf), np.full(corners.shape[1:], np.inf)
+            low, high = interpolant.enclosure(orders, *np.hsplit(corners.reshape(len(corners), -1).T, 2))
+            return low.reshape(corners.shape[1:]), high.reshape(corners.shape[1:])
 
-    if len(points) > _SCATTERED:
-        raise InputError(f"a table that is not a full grid takes up to {_SCATTERED} rows. Thin it, or fill the grid.")
-    size = np.ptp(points, axis=0)
-    try:
-        spline = RBFInterpolator(points / size, values, kernel="cubic")
-    except (np.linalg.LinAlgError, ValueError):
-        raise InputError(
-            "the table's points lie in a line or a plane. Give it only the coordinates that it varies in."
-        ) from None
+        def fdiff(node: Expr, argindex: int = 1) -> Expr:
+            return derivative(raised_orders(orders, argindex - 1))(*node.args)
 
-    def call(orders: Orders, *columns: Array) -> Array:
-        if not any(orders):
-            return spline(np.stack(columns, axis=1) / size)
-        axis = int(np.argmax(orders))
-        lower, step = tuple(order - (place == axis) for place, order in enumerate(orders)), 1e-4 * size[axis]
-        ahead, behind = (
-            call(lower, *(np.array(columns) + sign * step * np.eye(len(size))[axis, :, None])) for sign in (1, -1)
-        )
-        return (ahead - behind) / (2 * step)
+        more = {"kept": True, "knots": interpolant.knots, "enclosure": staticmethod(enclosure), "fdiff": fdiff}
+        return supplied(name, call, orders, **more)
 
-    return call
+    return derivative
