@@ -173,6 +173,24 @@ def summed(vector: Value) -> Value:
     return componentwise(sp.Add, *vector)
 
 
+def _rows(matrix: Value, name: str) -> Value:
+    """The matrix itself, once it is known to be one."""
+    if type(matrix) is not tuple or any(type(row) is not tuple or len(row) != len(matrix[0]) for row in matrix):
+        raise InputError(f"{name} needs a matrix, such as grad([u, v]) or [[a, b], [c, d]].")
+    return matrix
+
+
+def transpose(matrix: Value) -> Value:
+    return tuple(zip(*_rows(matrix, "transpose")))
+
+
+def trace(matrix: Value) -> Value:
+    rows = _rows(matrix, "trace")
+    if len(rows) != len(rows[0]):
+        raise InputError(f"trace needs a square matrix, and this has {len(rows)} rows of {len(rows[0])}.")
+    return componentwise(sp.Add, *(row[place] for place, row in enumerate(rows)))
+
+
 def dot(left: Value, right: Value) -> Value:
     """Contract the last index of `left` with the first of `right`."""
     if not (isinstance(left, tuple) and isinstance(right, tuple)):

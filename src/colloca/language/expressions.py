@@ -16,7 +16,7 @@ from colloca.language import calculus
 from colloca.language.calculus import Value, components, componentwise
 from colloca.language.complex import conjugate, real_parts, split
 from colloca.language.evaluate import constant, number
-from colloca.language.grammar import parse, point_at
+from colloca.language.grammar import asked_unit, parse, point_at, split_quantity
 from colloca.language.nodes import (
     Coordinate,
     Delta,
@@ -37,6 +37,7 @@ from colloca.language.nodes import (
     sign,
 )
 from colloca.language.scope import Face, Scope
+from colloca.language.units import read_unit
 from colloca.language.vectors import Spread
 
 _ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sech", "log", "erf", "erfc")
@@ -54,7 +55,7 @@ _SCALAR: dict[str, tuple[int, Callable[..., Expr]]] = {
 }
 _VECTOR = ("grad", "div", "laplace", "dn")
 _FUNCTIONS = (*_SCALAR, *_VECTOR, "min", "max", "dot", "diff", "where", "value", "integral", "inside")
-_FUNCTIONS += ("sum", "mean", "maximum", "minimum")
+_FUNCTIONS += ("sum", "mean", "maximum", "minimum", "transpose", "trace")
 _TESTS = ("comparison", "either", "both", "negation")
 
 
@@ -75,16 +76,32 @@ def pointing(text: str, tree: Tree) -> Iterator[None]:
 
 
 class Reader:
-    """Reads the texts of one problem. Each definition is read once."""
+    """Reads the texts of one problem. Each definition is read once.
 
-    def __init__(self, scope: Scope) -> None:
+    With `differences`, a temperature such as 5[degC] is a difference of 5 K.
+    """
+
+    def __init__(self, scope: Scope, differences: bool = False) -> None:
         self.scope = scope
+        self._differences = differences
         self._defined: dict[str, Value] = {}
         self._open: list[str] = []
         self._sizes: dict[Expr, int] = {}
 
     def expression(self, text: str) -> Value:
-        return self.value(parse(text, "expression").children[0], text)
+        value, unit = self.with_asked_unit(text)
+        if unit:
+            raise InputError(f"'in {unit}' asks for the unit of a result. Give a number its unit as in 2[{unit}].")
+        return value
+
+    def with_asked_unit(self, text: str) -> tuple[Value, str | None]:
+        """The value in SI, and the unit that the text asks for, as in 'T in degC'."""
+        tree = parse(text, "expression")
+        return self.value(tree.children[0], text), asked_unit(tree)
+
+    def label(self, name: str) -> str:
+        """A definition's place, for messages."""
+        return f"output '{name}'" if name in self.scope.outputs else f"definition '{name}'"
 
     def equation(self, text: str) -> list[Expr]:
         return self.residuals(parse(text, "equation"), text)
@@ -102,8 +119,11 @@ class Reader:
             source = self.scope.definitions[name]
             self._open.append(name)
             try:
-                with located(f"{'output' if name in self.scope.outputs else 'definition'} '{name}'"):
-                    self._defined[name] = self.expression(source) if isinstance(source, str) else source
+                with located(self.label(name)):
+                    if name in self.scope.outputs:
+                        self._defined[name] = self.with_asked_unit(source)[0]
+                    else:
+                        self._defined[name] = self.expression(source) if isinstance(source, str) else source
             except InputError as error:
                 raise _Pointed(str(error)) from None
             finally:
@@ -167,10 +187,19 @@ class Reader:
             bound(components(result, expand=False), self._sizes)
             return result
 
-    def _number(self, text: str, digits: Token) -> Expr:
+    def _number(self, text: str, digits: str) -> Expr:
         if not math.isfinite(float(digits)):
             raise InputError("this number is too large. Choose other units.")
         return number(float(digits))
+
+    def _quantity(self, text: str, token: Token, sign: str = "+") -> Expr:
+        digits, name = split_quantity(token)
+        unit = read_unit(name)
+        value = float(self._number(text, sign + digits))
+        value = value * unit.scale if self._differences else unit.to_si(value)
+        if unit.offset and value < 0 and not self._differences:
+            raise InputError("this is below absolute zero. For a difference of temperatures use K.")
+        return self._number(text, repr(value))
 
     def _name(self, text: str, name: Token) -> Value:
         if name in self.scope.definitions:
@@ -187,6 +216,8 @@ class Reader:
             return sp.I
         if name == "normal":
             return self.scope.space().normal()
+        if name == "eye":
+            return self.scope.space().identity()
         if name in _FUNCTIONS:
             raise InputError(f"'{name}' is a function. Write {name}(...).")
         unknown = name.rpartition("_")[0]
@@ -204,7 +235,7 @@ class Reader:
         return ", ".join(self.scope.coordinates[axis] for axis in axes) or "none"
 
     def _sum(self, text: str, first: Tree, *rest: Any) -> Value:
-        terms = [self._signed(text, sign, term) for sign, term in zip(rest[::2], rest[1::2])]
+        terms = [_with_sign(sign, self.value(term, text)) for sign, term in zip(rest[::2], rest[1::2])]
         return componentwise(sp.Add, self.value(first, text), *terms)
 
     def _term(self, text: str, first: Tree, *rest: Any) -> Value:
@@ -219,8 +250,9 @@ class Reader:
         return result
 
     def _signed(self, text: str, sign: str, tree: Tree) -> Value:
-        value = self.value(tree, text)
-        return value if sign == "+" else componentwise(operator.neg, value)
+        if tree.data == "quantity":  # -5[degC] is 268.15 K, and not -278.15 K
+            return self._quantity(text, tree.children[0], sign)
+        return _with_sign(sign, self.value(tree, text))
 
     def _power(self, text: str, base: Tree, exponent: Tree) -> Value:
         return componentwise(_raised, self.value(base, text), self.value(exponent, text))
@@ -229,9 +261,13 @@ class Reader:
         return tuple(self.value(part, text) for part in parts)
 
     def _index(self, text: str, tree: Tree, place: Tree) -> Value:
-        vector, index = self.value(tree, text), constant(self.value(place, text))
+        vector = self.value(tree, text)
         if not isinstance(vector, tuple):
-            raise InputError("only a vector has components. Remove the index.")
+            raise InputError(
+                "only a vector has components. Remove the index. A unit follows a plain number, as in pi*2[mm], and "
+                "a result is asked for as in 'w in mm'."
+            )
+        index = constant(self.value(place, text))
         if index not in range(1, _length(vector) + 1):
             raise InputError(f"the index must be a whole number from 1 to {_length(vector)}.")
         return vector.at(vector[1][int(index) - 1]) if isinstance(vector, Spread) else vector[int(index) - 1]
@@ -326,6 +362,8 @@ class Reader:
                 f"'{name}' is declared in this problem, so it is not a function. Write {name}*(...) for a product. "
                 f"For a condition write '{name} = ... at {self.scope.coordinates[0]} = 0'."
             )
+        if name == "eye":
+            raise InputError("'eye' is not a function. Write eye alone: it has a row for each space coordinate.")
         if name not in _FUNCTIONS:
             raise InputError(f"'{name}' is not a function. {suggest('log' if name == 'ln' else name, _FUNCTIONS)}")
         if name == "where":
@@ -376,6 +414,9 @@ class Reader:
             expect(1, 1, "u")
             bound(components(first, expand=False), self._sizes, 20)
             return getattr(self.scope.space(), name)(first)
+        if name in ("transpose", "trace"):
+            expect(1, 1, "A")
+            return getattr(calculus, name)(first)
         if name == "dot":
             expect(2, 2, "a, b")
             return calculus.dot(*values)
@@ -392,6 +433,10 @@ class Reader:
         ):
             raise InputError("this is not a finite real number. Check the argument's sign.")
         return result
+
+
+def _with_sign(sign: str, value: Value) -> Value:
+    return value if sign == "+" else componentwise(operator.neg, value)
 
 
 def _delta(argument: Expr) -> Expr:

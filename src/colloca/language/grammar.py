@@ -10,8 +10,11 @@ from colloca.errors import InputError
 MAX_LENGTH = 20_000
 MAX_NESTING = 60
 
-_GRAMMAR = r"""
-expression: sum
+_NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_QUANTITY = _NUMBER + r"\s*\[[^\[\]]*\]"
+
+_GRAMMAR = rf"""
+expression: sum [ASKED]
 equation: sum ("=" | "==") sum
 condition: equation [place] ["where" test]
          | [names] "periodic" "in" names -> periodic
@@ -39,6 +42,7 @@ shape: solids
 ?signed: power | SIGN signed -> signed
 ?power: atom | atom _POWER signed -> power
 ?atom: NUMBER -> number
+     | QUANTITY -> quantity
      | NAME -> name
      | NAME "(" argument ("," argument)* ")" -> call
      | atom "[" sum "]" -> index
@@ -54,7 +58,9 @@ MAKER.2: /(extrude|revolve|move|turn|mirror|repeat)(?=\s*\()/
 STRING: /'[^']*'/ | /"[^"]*"/
 _POWER.2: "^" | "**"
 TIMES: "*" | "/"
-NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
+NUMBER: /{_NUMBER}/
+QUANTITY.2: /{_QUANTITY}/
+ASKED.2: /in\s+\S.*/
 NAME: /[^\W\d]\w*/
 %ignore /\s+/
 """
@@ -102,6 +108,23 @@ def parse(text: str, form: str) -> lark.Tree:
         raise point_at(text, start, start + 1, _explain(text[:start].rstrip(), text[start:], form)) from None
 
 
+def has_quantity(text: str) -> bool:
+    """Whether a number in the text carries a unit. A digit that ends a name, as in v1[2], is no number."""
+    return re.search(r"(?<![\w.])[0-9.]+([eE][+-]?[0-9]+)?\s*\[", text) is not None
+
+
+def split_quantity(token: str) -> tuple[str, str]:
+    """The digits and the unit of '210[GPa]'."""
+    digits, _, unit = token.removesuffix("]").partition("[")
+    return digits.strip(), unit.strip()
+
+
+def asked_unit(expression: lark.Tree) -> str | None:
+    """The unit after 'in', as in 'T in degC'."""
+    asked = expression.children[1]
+    return None if asked is None else str(asked).removeprefix("in").strip()
+
+
 def _explain(before: str, rest: str, form: str) -> str:
     word = re.split(r"(?<=.)\b|\s", rest.strip() or rest, maxsplit=1)[0][:20]
     if form == "shape":
@@ -112,6 +135,8 @@ def _explain(before: str, rest: str, form: str) -> str:
         return "primes are not derivatives here. Write u_x for u' and u_xx for u''."
     if word in ("at", "on", "elsewhere", "where", "periodic"):
         return f"'{word}' is not expected here. Places belong at the end of a condition." + _FORMS[form]
+    if re.search(r"(?<![\w.])[0-9.]+$", before) and re.match(r"[^\W\d]|[°%]", word):
+        return "an operator is missing. Write products with '*', as in 2*x, and units in brackets, as in 2[mm]."
     if re.search(r"[\w)]$", before) and re.match(r"[\w(]", word):
         return "an operator is missing. Write products with '*', as in 2*x." + _FORMS[form]
     if word[0] == "=":

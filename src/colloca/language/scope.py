@@ -45,6 +45,7 @@ class Scope:
     vector: Vector | None = None
     parameters: tuple[int, ...] = ()  # the axes of constants that are solved for over a range
     faces: tuple[Face, ...] = ()  # across the axes that no shape supplies
+    has_units: bool = False  # whether any number in the problem carries one
     outputs: tuple[str, ...] = ()  # the definitions that come from [outputs]
 
     def __post_init__(self) -> None:

@@ -29,6 +29,9 @@ class Space:
     def normal(self) -> Value:
         return tuple(Normal.of(axis) for axis in self.axes)
 
+    def identity(self) -> Value:
+        return tuple(tuple(sp.Integer(row == column) for column in self.axes) for row in self.axes)
+
     def grad(self, value: Value) -> Value:
         if isinstance(value, tuple) and self.volume != 1:
             raise InputError(
@@ -74,6 +77,9 @@ class WideSpace(Space):
         if isinstance(value, tuple):
             raise InputError("over a vector coordinate only a scalar has a gradient or a Laplacian. Pick a component.")
         return along_each(value, self.vector.axes)
+
+    def identity(self) -> Value:
+        raise InputError("there are no tensors over a vector coordinate. Write the sum out, with sum or dot.")
 
     def normal(self) -> Value:
         return Spread.of(EachNormal.over(axes := self._alone()), axes)

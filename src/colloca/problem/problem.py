@@ -12,11 +12,14 @@ import numpy as np
 
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
+from colloca.language.dimensions import Analysis
 from colloca.language.expressions import Reader
+from colloca.language.grammar import asked_unit, has_quantity, parse
 from colloca.language.nodes import Coordinate, Expr, Jet, Normal, find
 from colloca.language.scope import Scope
+from colloca.language.units import read_unit
 from colloca.language.vectors import EachJet, Unit
-from colloca.problem import limits
+from colloca.problem import limits, units
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
 from colloca.problem.display import statement_table
@@ -51,6 +54,7 @@ class Problem:
     guesses: dict[int, Expr]  # by field
     exact: dict[int, Expr]
     outputs: dict[str, Expr]  # real scalars with no free coordinate but the parameters
+    dimensions: Analysis | None  # in a problem with units
 
     def __init__(
         self,
@@ -83,10 +87,10 @@ class Problem:
         for name in statement.define:
             reader.definition(name)
         placed, periodic = read_conditions(statement, reader, domain)
-        readings = []
+        readings: list[Readings] = []
         for place, entry in enumerate(statement.data, 1):
             with located(name := f"data {place}"):
-                readings += read_data(name, entry, reader, domain, files)
+                readings += read_data(name, units.with_plain_sigma(entry, reader), reader, domain, files)
         # The files' contents and the arrays are in `files` by now, so the statement stays plain text.
         data = [
             {key: value for key, value in entry.items() if key != "values"} | {"file": str(entry.get("file") or GIVEN)}
@@ -107,6 +111,9 @@ class Problem:
             exact=read_known(statement.exact, "[exact]", reader),
             outputs=read_outputs(statement, reader, domain),
         )
+        vars(self).update(
+            dimensions=units.analyse(self.statement, reader, domain, readings) if scope.has_units else None
+        )
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Problem":
@@ -123,9 +130,30 @@ class Problem:
             if name not in define | ranges:
                 hint = suggest(name, define) if define else "Add it to [define]."
                 raise InputError(f"'{name}' is not a definition of this problem. {hint}")
+        if self.dimensions:
+            values = {name: units.with_unit(name, value, self.dimensions) for name, value in values.items()}
         changed = {"define": define | dict(values), "parameters": {k: v for k, v in ranges.items() if k not in values}}
         changed["outputs"] = {name: name if name in values else text for name, text in self.statement.outputs.items()}
         return self.with_files(self.statement.model_dump() | changed, self.files)
+
+    def unit_of(self, text: str) -> str | None:
+        """The unit of an expression's values, or None where it has none or the problem's units do not decide it."""
+        return units.unit_of(text, self.statement, self.dimensions) if self.dimensions else None
+
+    def labelled(self, text: str) -> str:
+        """An expression with its unit, for an axis or a heading: 'w (m)'."""
+        unit = self.unit_of(text)
+        return f"{text.removesuffix(f' in {unit}')} ({unit})" if unit else text
+
+    def to_si(self, name: str, values: Any, unit: str) -> Any:
+        """Values of a coordinate or an expression that are given in a unit, which must have its dimension."""
+        analysis = self._analysis()
+        analysis.has_unit(analysis.expression(name), unit)
+        return read_unit(unit).to_si(values)
+
+    def _analysis(self) -> Analysis:
+        """One for checking a further text."""
+        return self.dimensions.copy() if self.dimensions else Analysis(Reader(self.scope))
 
     def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:
         """The regions of the materials, cut further where `sources` switch and along some planes."""
@@ -138,7 +166,10 @@ class Problem:
 
     def expression(self, text: str) -> Expr:
         """Read a scalar expression in this problem's names."""
-        return scalar(Reader(self.scope), self.domain, text)
+        expression = scalar(Reader(self.scope), self.domain, text)
+        if has_quantity(text) or asked_unit(parse(text, "expression")):
+            self._analysis().expression(text)
+        return expression
 
     @property
     def inferred(self) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from colloca.language.conditions import Periodic, Placed, read_condition
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Expr, Extreme, Held, Jet, Normal, find, free_normals
 from colloca.language.scope import Scope
+from colloca.language.units import read_unit
 from colloca.problem.costs import Cost, squares
 from colloca.problem.domain import Domain
 from colloca.problem.patches import Patch
@@ -38,7 +39,7 @@ def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int
     return found
 
 
-def _label(kind: str, key: str) -> str:
+def label(kind: str, key: str) -> str:
     return f"{kind} {key}" if key.isdigit() else key
 
 
@@ -56,8 +57,14 @@ def interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr
 
 
 def scalar(reader: Reader, domain: Domain, text: str) -> Expr:
-    """A real scalar expression that has a value throughout the domain."""
-    parts = components(reader.expression(text))
+    """A real scalar expression that has a value throughout the domain, in the unit that it asks for or else in SI."""
+    if text.strip() in reader.scope.outputs:
+        reader.definition(text.strip())
+        text = reader.scope.definitions[text.strip()]
+    value, unit = reader.with_asked_unit(text)
+    parts = components(value)
+    if unit:
+        parts = [read_unit(unit).from_si(part) for part in parts]
     if len(parts) > 1:
         raise InputError(f"'{text}' is a vector. Pick a component, as in ({text})[1].")
     if parts[0].has(sp.I):
@@ -89,11 +96,11 @@ def single_number(reader: Reader, domain: Domain, text: str) -> Expr:
 
 def read_outputs(statement: Statement, reader: Reader, domain: Domain) -> dict[str, Expr]:
     outputs = {}
-    for name in statement.outputs:
+    for name, text in statement.outputs.items():
         if name in reader.scope.outputs:
             reader.definition(name)
         with located(f"output '{name}'"):
-            outputs[name] = single_number(reader, domain, name)
+            outputs[name] = single_number(reader, domain, text)
     return outputs
 
 
@@ -126,7 +133,7 @@ def _constraining(residuals: Sequence[Expr]) -> tuple[Expr, ...]:
 def read_equations(statement: Statement, reader: Reader, domain: Domain) -> tuple[Constraint, ...]:
     equations = []
     for key, text in statement.equations.items():
-        with located(name := _label("equation", key)):
+        with located(name := label("equation", key)):
             written = tuple(reader.equation(text))
             residuals = _constraining(interior(written, domain.box, reader.scope))
         equations.append(Constraint(name, text, "equation", residuals, (domain.interior,), written))
@@ -140,7 +147,7 @@ def read_conditions(
     periodic: list[set[int]] = [set() for _ in scope.fields]
     written: list[tuple[str, str, Placed]] = []
     for key, text in statement.conditions.items():
-        with located(name := _label("condition", key)):
+        with located(name := label("condition", key)):
             condition = read_condition(reader, text)
         if isinstance(condition, Periodic):
             if (bulk := domain.bulk) and 0 < len(set(condition.axes) & set(bulk.axes)) < len(bulk.axes) + bulk.round:

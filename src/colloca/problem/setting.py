@@ -21,6 +21,7 @@ from colloca.problem.inferred import transform
 from colloca.problem.interpolants import table_node
 from colloca.problem.schema import Dimensions, Statement, Table, vector_forms
 from colloca.problem.solids import Solids
+from colloca.problem.units import has_units
 
 
 def read_setting(
@@ -211,6 +212,7 @@ def _scope(
         over,
         vector=vector,
         parameters=parameters,
+        has_units=has_units(statement),
     )
     if statement.coordinates is not None:
         scope.space()
