@@ -46,6 +46,14 @@ class Box:
         low, high = np.maximum(self.low, other.low), np.minimum(self.high, other.high)
         return Box(tuple(low.tolist()), tuple(high.tolist())) if (low <= high).all() else None
 
+    def mapped(self, matrix: Array, shift: Array) -> "Box":
+        """The least box around its image under x -> x @ matrix + shift."""
+        ends = np.array([self.low, self.high])[:, :, None] * matrix
+        return Box.around([ends.min(axis=0).sum(axis=0) + shift, ends.max(axis=0).sum(axis=0) + shift])
+
+    def extruded(self, low: float, high: float) -> "Box":
+        return Box((*self.low, low), (*self.high, high))
+
     def holds(self, points: Array) -> Array:
         """With no slack. Along so short an axis, NumPy's `all` would take most of the time."""
         return product((low <= column) & (column <= high) for low, high, column in zip(self.low, self.high, points.T))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from colloca.arrays import Array, total
+from colloca.geometry.box import Box
 from colloca.geometry.surfaces import Surface, unit
 
 _PAIRS = 500_000  # of a point and a facet, tested at a time
@@ -22,6 +23,7 @@ class Facets(Surface):
         real = sizes > 1e-14 * np.linalg.norm(edges[:, 0], axis=1) ** (corners.shape[2] - 1)
         self.corners, self.edges, self.normals, self.names = corners[real], edges[real], unit(spans[real]), names
         self.measure, self._origins = float(sizes[real].sum()), self.corners[:, 0].copy()
+        self.bounds = Box.around(corners.reshape(-1, corners.shape[2]))
         self._knots = np.concatenate([[0], np.cumsum(sizes[real])]) / self.measure
 
     @property

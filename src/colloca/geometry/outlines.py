@@ -34,6 +34,15 @@ class Outline:
     def holds(self, points: Array) -> Array:
         return self.normals(points).any(axis=1)
 
+    def bears(self, points: Array, normals: Array) -> Array:
+        """Which of some points of the shape's whole outline, with their normals, lie on this part."""
+        feet, own = self.surface.nearest(points)
+        borne = np.abs(feet - points).max(axis=1) <= 10 * self.shape.margin
+        borne &= np.abs(np.vecdot(own, normals)) > 0.5
+        for other in self.earlier:
+            borne[borne] = other.sides(points[borne], normals[borne], 4 * self.shape.margin) == 0
+        return borne
+
     @functools.cached_property
     def scan(self) -> Array:
         """Many points, some of them gathered at small features."""

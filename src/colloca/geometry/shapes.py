@@ -1,6 +1,7 @@
 """Solid shapes in two or three dimensions, and their unions, differences and intersections."""
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -9,6 +10,8 @@ import numpy as np
 from colloca.arrays import Array, total
 from colloca.geometry.box import Box
 from colloca.geometry.facets import Facets
+from colloca.geometry.search import members
+from colloca.geometry.sheets import Panels, Quadric, Sheet
 from colloca.geometry.surfaces import Cap, Oval, Sphere, Surface, Tube, unit
 
 
@@ -20,6 +23,10 @@ class Shape(ABC):
     @abstractmethod
     def contains(self, points: Array) -> Array:
         """For points on the outline the answer may go either way."""
+
+    @abstractmethod
+    def sheets(self) -> list[Sheet]:
+        """Surfaces that between them hold its outline."""
 
     @property
     def leaves(self) -> list["Shape"]:
@@ -71,12 +78,18 @@ def _directions(dimension: int) -> list[Array]:
 class Polytope(Shape):
     """The inside of closed facets. `groups` splits them by the names that they have."""
 
+    surfaces: Sequence[Facets]
+
     def __init__(self, corners: Array, groups: Sequence[Facets] = (), precision: float = Shape.precision) -> None:
         self.facets, self.bounds = Facets(corners), Box.around(corners.reshape(-1, corners.shape[2]))
         self.surfaces, self.precision = groups or [self.facets], precision
 
     def contains(self, points: Array) -> Array:
         return self.facets.encloses(points)
+
+    def sheets(self) -> list[Sheet]:
+        counts = [len(group.corners) for group in self.surfaces]
+        return [Panels(np.vstack([group.corners for group in self.surfaces]), np.repeat(range(len(counts)), counts))]
 
 
 class Block(Polytope):
@@ -105,17 +118,26 @@ class Round(Shape):
     def contains(self, points: Array) -> Array:
         return total(((points - self.centre) @ self.inverse).T ** 2) < 1
 
+    def sheets(self) -> list[Sheet]:
+        return [Quadric(self.centre, self.inverse @ self.inverse.T, np.zeros(self.dimension), -1.0, self.bounds)]
+
 
 class Cylinder(Shape):
     def __init__(self, start: Array, end: Array, radius: float) -> None:
         frame = np.vstack([radius * np.linalg.svd([end - start])[2][1:], end - start])
         self.start, self.inverse, reach = start, np.linalg.inv(frame), np.linalg.norm(frame[:2], axis=0)
         self.bounds = Box.around([start - reach, start + reach, end - reach, end + reach])
+        self.ends = {Box.around([centre - reach, centre + reach]): centre for centre in (start, end)}
         self.surfaces = [Tube(start, frame), Cap(start, frame), Cap(end, frame)]
 
     def contains(self, points: Array) -> Array:
         local = (points - self.start) @ self.inverse
         return (np.sum(local[:, :2] ** 2, axis=1) < 1) & (np.abs(local[:, 2] - 0.5) < 0.5)
+
+    def sheets(self) -> list[Sheet]:
+        across, along = self.inverse[:, :2], self.inverse[:, 2]
+        caps = [Quadric.plane(centre, along, bounds) for bounds, centre in self.ends.items()]
+        return [Quadric(self.start, across @ across.T, np.zeros(3), -1.0, self.bounds), *caps]
 
 
 class Combined(Shape):
@@ -136,9 +158,26 @@ class Combined(Shape):
     def leaves(self) -> list[Shape]:
         return self._leaves
 
+    def sheets(self) -> list[Sheet]:
+        return [sheet for leaf in self.leaves for sheet in leaf.sheets()]
+
+    @functools.cached_property
+    def _steps(self) -> list[tuple[str, list[Shape], Array, Array]]:
+        """Runs of parts with the same operation, and their bounds."""
+        steps = []
+        for symbol, run in itertools.groupby(self.rest, key=lambda step: step[0]):
+            parts = [part for _, part in run]
+            low, high = np.array([part.bounds.low for part in parts]), np.array([part.bounds.high for part in parts])
+            steps.append((symbol, parts, low, high))
+        return steps
+
     def contains(self, points: Array) -> Array:
         inside = self.first.contains(points)
-        for symbol, other in self.rest:
-            undecided = np.flatnonzero(inside != (symbol == "+"))
-            inside[undecided] = other.contains(points.take(undecided, 0)) != (symbol == "-")
+        for symbol, parts, low, high in self._steps:
+            if symbol == "&":
+                for part in parts:
+                    inside[inside] = part.contains(points[inside])
+                continue
+            for place, rows in members(points, low, high):
+                inside[rows[parts[place].contains(points.take(rows, 0))]] = symbol == "+"
         return inside

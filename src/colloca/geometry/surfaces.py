@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from colloca.arrays import Array
+from colloca.geometry.box import Box
 
 
 def unit(vectors: Array) -> Array:
@@ -13,6 +14,7 @@ def unit(vectors: Array) -> Array:
 
 class Surface(ABC):
     measure: float  # its length or area
+    bounds: Box  # that hold it
     names: frozenset[str] = frozenset()  # the groups that a mesh file puts it in
 
     @abstractmethod
@@ -42,6 +44,7 @@ class Oval(Surface):
 
     def __init__(self, centre: Array, axes: Array) -> None:
         self.centre, self.axes, self.inverse = centre, axes, np.linalg.inv(axes)
+        self.bounds = _around([centre], axes)
         self.a, self.b = np.linalg.norm(axes, axis=1)
         self.measure = float(self._length(np.array(2 * np.pi)))
 
@@ -74,6 +77,7 @@ class Oval(Surface):
 class Sphere(Surface):
     def __init__(self, centre: Array, radius: float) -> None:
         self.centre, self.radius, self.measure = centre, radius, 4 * np.pi * radius**2
+        self.bounds = Box.around([centre - radius, centre + radius])
 
     @property
     def centres(self) -> Array:
@@ -93,6 +97,7 @@ class Tube(Surface):
 
     def __init__(self, start: Array, frame: Array) -> None:
         self.start, self.frame, self.inverse = start, frame, np.linalg.inv(frame)
+        self.bounds = _around([start, start + frame[2]], frame[:2])
         self.measure = float(2 * np.pi * np.linalg.norm(frame[0]) * np.linalg.norm(frame[2]))
 
     @property
@@ -114,6 +119,7 @@ class Cap(Surface):
 
     def __init__(self, centre: Array, frame: Array) -> None:
         self.centre, self.radii, self.normal = centre, frame[:2], unit(frame[2])
+        self.bounds = _around([centre], frame[:2])
         self.measure = float(np.pi * frame[0] @ frame[0])
 
     def at(self, spread: Array, crowded: int = 0) -> Array:
@@ -123,6 +129,12 @@ class Cap(Surface):
         local = (points - self.centre) @ self.radii.T * (np.pi / self.measure)
         local /= np.maximum(np.linalg.norm(local, axis=1, keepdims=True), 1)
         return self.centre + local @ self.radii, np.broadcast_to(self.normal, points.shape)
+
+
+def _around(centres: list[Array], radii: Array) -> Box:
+    """The bounds of ellipses with these centres, whose half axes are the rows of `radii`."""
+    reach = np.linalg.norm(radii, axis=0)
+    return Box.around([centre + sign * reach for centre in centres for sign in (-1, 1)])
 
 
 def _ring(turns: Array) -> Array:

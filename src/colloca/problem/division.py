@@ -74,12 +74,12 @@ def _passes(tests: Sequence[Expr], points: Array) -> Array:
         return np.stack([np.where(evaluate(test, known) != 0, 1.0, -1.0) for test in tests], axis=1)
 
 
-def _switches(expressions: Iterable[Expr], kinks: bool = False) -> list[Expr]:
+def switches(expressions: Iterable[Expr], kinks: bool = False) -> list[Expr]:
     """The tests on whose outcome the expressions' formulas change."""
     found = []
     for node in walk(*expressions, stop=(Held, Where)):
         if isinstance(node, Where):
-            found += [node.args[0], *_switches(node.args[1:], kinks)]
+            found += [node.args[0], *switches(node.args[1:], kinks)]
         elif isinstance(node, Positive | Delta) or (kinks and isinstance(node, Magnitude | Larger)):
             found.append(Positive(node.args[0] - sp.Add(*node.args[1:])))
     return [test for test in found if axes_of(test) and not find((Jet, Held), test)]
@@ -93,12 +93,12 @@ def _lasting(test: Expr) -> bool:
 def tests_for(equations: Sequence[Constraint], scope: Scope, sources: bool, cuts: Sequence[Cut]) -> tuple[Expr, ...]:
     """Those of the materials and point loads; if `sources`, of all else that switches in space; and of the cuts."""
     written = [each for equation in equations for each in equation.written]
-    tests = _switches(find(Delta, *written))
+    tests = switches(find(Delta, *written))
     for node in find(Derived, *written):
-        tests += [test for test in _switches(node.args[:1]) if node.args[1] in axes_of(test)]
+        tests += [test for test in switches(node.args[:1]) if node.args[1] in axes_of(test)]
     if not all(map(_lasting, tests)):
         raise InputError("an interface cannot be placed by a Python function. Use an expression or a shape.")
-    for test in _switches(written, kinks=True) if sources else []:
+    for test in switches(written, kinks=True) if sources else []:
         parts = find(Positive, test) if scope.time in axes_of(test) else [test]
         tests += [part for part in parts if axes_of(part) and scope.time not in axes_of(part) and _lasting(part)]
     tests += [

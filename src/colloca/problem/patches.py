@@ -19,6 +19,7 @@ from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Expr, Normal, find, supplied
 
 _MOST = 1_000_000  # candidates for one sample
+_ROUNDING = 1e-12  # relative, in a coordinate that was computed to lie on a surface
 
 
 def sided(name: str, call: Callable[[Array, Array], Array], dimension: int) -> Expr:
@@ -45,6 +46,11 @@ class Patch:
     @property
     def dimension(self) -> int:
         return self.box.dimension
+
+    @property
+    def bounds(self) -> Box:
+        """A box that holds it."""
+        return self.box
 
     @property
     def oriented(self) -> bool:
@@ -83,6 +89,34 @@ class Patch:
         if self.test != 1 and found.size:
             found = found[self.values(self.test, points[found]) != 0]
         return np.bincount(found, minlength=len(points)) > 0
+
+    def bears(self, points: Array, normals: Array) -> Array:
+        """Which of some points of the domain's boundary, with their outward normals, are in it."""
+        low, high = np.array(self.bounds.low), np.array(self.bounds.high)
+        rows = np.arange(len(points))
+        for axis in np.argsort((high - low) / self._reach):
+            column = points[rows, axis] if len(rows) < len(points) else points[:, axis]
+            rows = rows[(column >= low[axis] - self._reach[axis]) & (column <= high[axis] + self._reach[axis])]
+        if len(rows):
+            rows = rows[self._lies_on(points[rows], normals[rows])]
+        if len(rows) and self.test != 1:
+            with np.errstate(all="ignore"):
+                passed = evaluate(self.test, leaves(points[rows], normals[rows])) != 0
+            rows = rows[np.broadcast_to(passed, rows.shape)]
+        found = np.zeros(len(points), bool)
+        found[rows] = True
+        return found
+
+    @functools.cached_property
+    def _reach(self) -> Array:
+        """How far from it, along each axis, rounding may leave a point."""
+        return _ROUNDING * np.maximum(np.abs([self.box.low, self.box.high]).max(axis=0), 1e-280)
+
+    def _lies_on(self, points: Array, normals: Array) -> Array:
+        """For boundary points within its bounds. Along an edge, the normal tells which face is meant."""
+        if self.face is None:
+            return np.ones(len(points), bool)
+        return self.face[1] * normals[:, self.face[0]] > 0.5
 
     def keep(self, points: Array) -> Array:
         return points if type(self) is Patch and self.test == 1 else points[self.holds(points)]
@@ -208,6 +242,14 @@ class Bounding(_Sheet):
     outline: Outline
     axes: tuple[int, ...]
 
+    @functools.cached_property
+    def bounds(self) -> Box:
+        """A box that fits it more closely than `box`."""
+        box = self.box
+        for own, axis in enumerate(self.axes):
+            box = box.between(axis, *self.outline.surface.bounds.ends(own))
+        return box
+
     @property
     def length(self) -> float:
         """The side of a square as large, or a quarter of a curve's length."""
@@ -232,6 +274,13 @@ class Bounding(_Sheet):
 
     def _belongs(self, points: Array) -> Array:
         return self.outline.holds(points[:, self.axes])
+
+    @functools.cached_property
+    def _reach(self) -> Array:
+        return np.where(np.isin(range(len(self.box.low)), self.axes), 10 * self.outline.shape.margin, super()._reach)
+
+    def _lies_on(self, points: Array, normals: Array) -> Array:
+        return self.outline.bears(points[:, self.axes], normals[:, self.axes])
 
     def projected(self, points: Array) -> Array:
         moved = super().projected(points)

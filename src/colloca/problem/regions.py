@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy as sp
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Bools, Floats
 from colloca.errors import InputError
 from colloca.geometry.box import Box
 from colloca.language.conditions import Placed
@@ -33,6 +33,18 @@ class Constraint:
 
     def __str__(self) -> str:
         return f"{self.name} ('{self.text}')"
+
+
+def holding(constraint: Constraint, points: Floats, normals: Floats) -> Bools:
+    """On which of some points of the domain's boundary, with their outward unit normals, a condition holds.
+
+    Places inside the domain, and edges and points of the boundary, hold on none.
+    """
+    found = np.zeros(len(points), bool)
+    for patch in constraint.patches:
+        if patch.oriented:
+            found |= patch.bears(points, normals)
+    return found
 
 
 def alike(first: Patch, second: Patch) -> bool:

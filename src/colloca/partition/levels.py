@@ -1,0 +1,151 @@
+"""The sheets on which tests such as x^2 + y^2 < 1 or inside(sleeve) change their outcome."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import sympy as sp
+
+from colloca.arrays import Floats, Ints
+from colloca.geometry.box import Box
+from colloca.geometry.shapes import Shape
+from colloca.geometry.sheets import Field, Quadric, Sheet, ZeroSet
+from colloca.language.calculus import diff
+from colloca.language.evaluate import evaluate
+from colloca.language.nodes import Coordinate, Expr, Larger, Magnitude, Positive, Supplied, Where, find, walk
+from colloca.partition.arrangement import tiles_of
+from colloca.partition.roots import sampled_roots
+from colloca.problem.interfaces import axes_of
+
+_MOST_BRANCHES = 64  # smooth formulas that one comparison with abs, max or where in it is taken apart into
+
+
+def shapes_in(*tests: Expr) -> list[Shape]:
+    shapes = dict.fromkeys(node.shape for node in find(Supplied, *tests) if hasattr(node, "shape"))
+    return sorted(shapes, key=lambda shape: (shape.bounds.low, shape.bounds.high))
+
+
+def shape_sheets(shapes: Iterable[Shape], drawn_in: tuple[int, ...], axes: tuple[int, ...], box: Box) -> list[Sheet]:
+    """The shapes' sheets in the coordinates `axes`, over whose ranges `box` runs."""
+    sheets = [
+        sheet for leaf in dict.fromkeys(leaf for each in shapes for leaf in each.leaves) for sheet in leaf.sheets()
+    ]
+    if not sheets or drawn_in == axes:
+        return sheets
+    columns = [axes.index(axis) for axis in drawn_in]
+    for column in sorted(set(range(len(axes))) - set(columns)):
+        sheets = [sheet.extruded(*box.ends(column)) for sheet in sheets]
+        columns.append(column)
+    return [sheet.mapped(np.eye(len(axes))[columns], np.zeros(len(axes))) for sheet in sheets]
+
+
+def smooth_levels(tests: Sequence[Expr]) -> list[Expr]:
+    """Smooth expressions on whose zero sets the comparisons in the tests may change."""
+    levels = set()
+    for node in find(Positive, *tests):
+        if not hasattr(node.args[0], "shape"):
+            levels.update(_rootless(branch) for branch in _branches(node.args[0]) if axes_of(branch))
+    signed = {-level if level.could_extract_minus_sign() else level for level in levels}
+    return sorted(signed, key=sp.default_sort_key)
+
+
+def _branches(level: Expr) -> list[Expr]:
+    """The formulas that a piecewise expression follows in one place or another."""
+    done, waiting = [], [level]
+    while waiting and len(done) + len(waiting) < _MOST_BRANCHES:
+        formula = waiting.pop()
+        switch = next((node for node in walk(formula) if isinstance(node, Magnitude | Larger | Where | Positive)), None)
+        if switch is None:
+            done.append(formula)
+            continue
+        if isinstance(switch, Magnitude):
+            choices = [switch.args[0], -switch.args[0]]
+        else:
+            choices = [sp.S.Zero, sp.S.One] if isinstance(switch, Positive) else switch.args[-2:]
+        waiting += [formula.xreplace({switch: choice}) for choice in choices]
+    return done + waiting
+
+
+def _rootless(level: Expr) -> Expr:
+    """p - (c/a)² in place of a √p + c, so that a test on a distance is a quadric too."""
+    constant, rest = level.as_coeff_Add()
+    factor, root = rest.as_coeff_Mul()
+    return (
+        root.base - (constant / factor) ** 2 if root.is_Pow and float(root.exp.is_number and root.exp) == 0.5 else level
+    )
+
+
+def level_sheets(level: Expr, axes: tuple[int, ...], box: Box) -> list[Sheet]:
+    """The zero set of a smooth expression of the coordinates `axes`."""
+    own = sorted(axes_of(level))
+    if len(own) == 1:
+        column = axes.index(own[0])
+        return [Quadric.level(column, root, box) for root in roots_along(level, own[0], *box.ends(column))]
+    field = _field(level, axes)
+    if _degree(level) > 2:
+        return [ZeroSet(field, box)]
+    # A quadratic's gradient is linear, so differences give its coefficients exactly.
+    _, gradients = field(np.vstack([box.centre, box.centre + np.diag(box.width)]))
+    quadratic = (gradients[1:] - gradients[0]) / (2 * box.width[:, None]) * (_degree(level) == 2)
+    if not quadratic.any():
+        value, slope = field(box.centre[None])[0][0], gradients[0]
+        return [Quadric.plane(box.centre - value * slope / (slope @ slope), slope, box)] if slope.any() else []
+    origin = box.centre.copy()
+    columns = [axes.index(axis) for axis in own]
+    block = quadratic[np.ix_(columns, columns)]
+    scaled = np.linalg.eigvalsh(block * np.outer(box.width[columns], box.width[columns]))
+    closed = abs(np.sign(scaled).sum()) == len(own) and np.abs(scaled).min() > 1e-9 * np.abs(scaled).max()
+    if closed:  # an ellipse or an ellipsoid, which is written about its centre and has bounds of its own
+        origin[columns] -= np.linalg.solve(block, gradients[0, columns]) / 2
+    (constant,), (linear,) = field(origin[None])
+    if closed:
+        squares = -constant * np.diag(np.linalg.inv(block))
+        if squares.min() <= 0:
+            return []
+        for column, reach in zip(columns, np.sqrt(squares)):
+            box = box.between(column, origin[column] - reach, origin[column] + reach)
+    return [Quadric(origin, (quadratic + quadratic.T) / 2, linear, constant, box)]
+
+
+def roots_along(level: Expr, axis: int, low: float, high: float) -> list[float]:
+    """The zeros of an expression of one coordinate, in a range with its ends."""
+    field = _field(level, (axis,))
+    if _degree(level) == 1:
+        (value,), ((slope,),) = field(np.zeros((1, 1)))
+        return [root for root in ([float(-value / slope) + 0.0] if slope else []) if low <= root <= high]
+
+    def along(_: Ints, shares: Floats) -> tuple[Floats, Floats]:
+        values, gradients = field(low + shares[:, None] * (high - low))
+        return values, gradients[:, 0] * (high - low)
+
+    starts, ends = ((side[:, 0] - low) / (high - low) for side in tiles_of(ZeroSet(field, Box((low,), (high,)))))
+    shares = np.sort(sampled_roots(along, starts, ends)[1])
+    return (low + shares[np.diff(shares, prepend=-1) > 1e-12] * (high - low)).tolist()
+
+
+def _degree(expression: Expr) -> float:
+    """As a polynomial in the coordinates. It is infinite for any other function."""
+    if isinstance(expression, Coordinate):
+        return 1
+    if not axes_of(expression):
+        return 0
+    if expression.is_Add:
+        return max(map(_degree, expression.args))
+    if expression.is_Mul:
+        return sum(map(_degree, expression.args))
+    if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+        return int(expression.exp) * _degree(expression.base)
+    return np.inf
+
+
+def _field(level: Expr, axes: tuple[int, ...]) -> Field:
+    formulas = [level, *(diff(level, axis, piecewise=True) for axis in axes)]
+
+    def field(points: Floats) -> tuple[Floats, Floats]:
+        known = dict(zip(map(Coordinate.of, axes), points.T))
+        values = np.empty((len(formulas), len(points)))
+        with np.errstate(all="ignore"):
+            for row, formula in enumerate(formulas):
+                values[row] = evaluate(formula, known)
+        return values[0], values[1:].T
+
+    return field
