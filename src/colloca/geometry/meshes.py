@@ -1,13 +1,16 @@
 """STL and Gmsh files as shapes. Only their outlines are used: no equation is solved on the mesh."""
 
+import io
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats
 from colloca.errors import InputError
 from colloca.geometry.facets import Facets
+from colloca.geometry.gmsh import read_gmsh
 from colloca.geometry.shapes import Polytope, Shape
 
 # Each kind of cell's sides, by its corners. Cells of higher order list their corners first.
@@ -20,6 +23,8 @@ _SIDES: dict[str, list[tuple[int, ...]]] = {
     "pyramid": [(0, 1, 2, 3), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)],
 }
 _CORNERS = {"line": 2, "triangle": 3, "quad": 4}
+_WINDING_PAIRS = 5e6  # of a point and a triangle in the search for overlaps, which takes about a second
+_NUDGE = 1e-5  # of the part's size: well above the rounding of an STL file's seven digits
 
 Cells = list[tuple[str, Array]]
 
@@ -32,7 +37,7 @@ def read_mesh(path: Path) -> dict[str, Array]:
         raise InputError("only .stl and Gmsh's .msh files are read. Export the part as one of those.")
     try:
         arrays = _read_stl(path) if path.suffix.lower() == ".stl" else _read_gmsh(path)
-    except (InputError, OSError):
+    except (InputError, OSError, MemoryError):
         raise
     except Exception as error:  # the readers raise whatever their parsing runs into
         raise InputError(f"it is damaged, or not what its name says ({error!r:.80}). Export it again.") from None
@@ -52,34 +57,55 @@ def read_mesh(path: Path) -> dict[str, Array]:
 def _read_stl(path: Path) -> dict[str, Array]:
     import trimesh
 
-    mesh = trimesh.load_mesh(path, file_type="stl")  # which merges the copies of each vertex
+    content = path.read_bytes()
+    count = int.from_bytes(content[80:84], "little")
+    if len(content) != 84 + 50 * count:  # it is text, in which only the solids' names can be other than ASCII
+        content = re.sub(rb"[^\0-\x7f]", b"", content)
+    mesh = trimesh.load_mesh(io.BytesIO(content), file_type="stl")
+    mesh.merge_vertices(merge_norm=True)  # one surface may be in several solids
+    _check_overlap(mesh)
     return {"vertices": np.array(mesh.vertices), "facets": _unpaired(np.sort(mesh.faces, axis=1))}
 
 
-def _read_gmsh(path: Path) -> dict[str, Array]:
-    from meshio import gmsh  # meshio.read would exit the process on a bad file
+def _check_overlap(mesh: Any) -> None:
+    """Where two solids overlap, the surface winds twice around a point, and counting crossings would make a hole."""
+    from trimesh.graph import connected_component_labels
+    from trimesh.sample import sample_surface
 
-    mesh = gmsh.read(path)
-    flat = mesh.points.shape[1] == 2 or np.ptp(mesh.points[:, 2]) <= 1e-9 * np.ptp(mesh.points[:, :2], axis=0).max()
+    if not len(mesh.faces) or not mesh.is_winding_consistent:
+        return
+    if not connected_component_labels(mesh.face_adjacency, len(mesh.faces)).any():
+        return
+    points, faces = sample_surface(mesh, int(np.clip(_WINDING_PAIRS / len(mesh.faces), 50, 2000)), seed=0)[:2]
+    inward = -np.sign(mesh.volume) * _NUDGE * mesh.scale * mesh.face_normals[faces]
+    for point in points + inward:
+        if abs(_winding_number(mesh.triangles - point)) > 1.5:
+            place = ", ".join(f"{value:.4g}" for value in point)
+            raise InputError(f"its solids overlap, as at ({place}). Unite them in a CAD program, and export that.")
+
+
+def _winding_number(triangles: Floats) -> float:
+    """Around the origin: the triangles' solid angles Ω over 4π.
+
+    With their corners a, b and c made unit vectors, tan(Ω/2) = a·(b×c) / (1 + a·b + b·c + c·a).
+    """
+    a, b, c = (triangles / np.linalg.norm(triangles, axis=2, keepdims=True)).swapaxes(0, 1)
+    halves = np.arctan2(np.sum(a * np.cross(b, c), axis=1), 1 + np.sum(a * b + b * c + c * a, axis=1))
+    return float(halves.sum() / (2 * np.pi))
+
+
+def _read_gmsh(path: Path) -> dict[str, Array]:
+    points, blocks = read_gmsh(path)
+    flat = points.shape[1] == 2 or np.ptp(points[:, 2]) <= 1e-9 * np.ptp(points[:, :2], axis=0).max()
     dimension = 2 if flat else 3
-    names = {(int(size), int(tag)): re.sub(r"\W", "_", name) for name, (tag, size) in mesh.field_data.items()}
     whole: dict[int, Cells] = {dimension: [], dimension - 1: []}
     groups: dict[tuple[int, str], Cells] = {}
-    for place, block in enumerate(mesh.cells):
-        if block.dim not in whole:
-            continue
-        kind = block.type.rstrip("0123456789")
-        whole[block.dim].append((kind, block.data))
-        tags = mesh.cell_data["gmsh:physical"][place] if "gmsh:physical" in mesh.cell_data else np.zeros(0)
-        members = {names.get((block.dim, int(tag)), f"group{tag}"): tags == tag for tag in set(tags.tolist()) - {0}}
-        # Format 4 gives a cell that is in several groups only its first tag.
-        members |= {
-            re.sub(r"\W", "_", name): mesh.cell_sets[name][place] for name in mesh.cell_sets.keys() & mesh.field_data
-        }
-        for name, chosen in members.items():
-            if len(cells := block.data[chosen]):
-                groups.setdefault((block.dim, name), []).append((kind, cells))
-    arrays = {"vertices": np.array(mesh.points[:, :dimension], float)}
+    for block in blocks:
+        if block.dimension in whole and len(block.cells):
+            whole[block.dimension].append((block.kind, block.cells))
+            for name in sorted(block.groups):
+                groups.setdefault((block.dimension, name), []).append((block.kind, block.cells))
+    arrays = {"vertices": np.array(points[:, :dimension], float)}
     arrays["facets"] = _skin(whole[dimension]) if whole[dimension] else _flat(whole[dimension - 1])
     for (size, name), cells in groups.items():
         arrays[f"inside:{name}" if size == dimension else f"on:{name}"] = (_skin if size == dimension else _flat)(cells)

@@ -23,7 +23,7 @@ from colloca.problem.patches import Patch
 from colloca.problem.reading import scalar
 from colloca.problem.regions import Constraint, anchor_of
 from colloca.problem.schema import Strict, Text, validated
-from colloca.problem.tables import read_columns
+from colloca.problem.tables import Columns, read_table, unit_in
 
 GIVEN = "values from Python"
 
@@ -68,12 +68,14 @@ def read_data(name: str, given: Mapping[str, Any], reader: Reader, domain: Domai
     shared = set.intersection(*(scope.free_axes(scalar(reader, domain, text)) for text in renamed or usual))
     needed = [key for key in free if scope.coordinates.index(key) in shared]
 
-    def read(path: Path) -> dict[str, Array]:
+    def read(path: Path) -> Columns:
         if entry.values is None:
-            return read_columns(path, needed, [*free, *observed], entry.columns)
-        return _arrays(entry.values, needed, [*free, *observed], entry.columns)
+            return read_table(path, needed, [*free, *observed], entry.columns)
+        with_units = {key: text for key, text in entry.columns.items() if isinstance(text, str) and unit_in(text)}
+        return Columns(_arrays(entry.values, needed, [*free, *observed], entry.columns), with_units)
 
-    columns, found = files.arrays(str(entry.file or GIVEN), read, name), []
+    columns = files.columns(str(entry.file or GIVEN), read, name, scope.has_units)
+    found = []
     for text in (text for text in observed if text in columns and not np.isnan(columns[text]).all()):
         expression, rows = scalar(reader, domain, text), np.flatnonzero(~np.isnan(columns[text]))
         if not find(Jet, expression):

@@ -11,11 +11,12 @@ from colloca.arrays import Array, Floats
 from colloca.errors import InputError
 from colloca.geometry.box import SLACK, Box
 from colloca.language.nodes import Coordinate, Expr, Orders, raised_orders, supplied
+from colloca.language.scope import Scope
 from colloca.problem import scattered
 from colloca.problem.files import Files
 from colloca.problem.gridded import Gridded
 from colloca.problem.schema import Table
-from colloca.problem.tables import read_columns
+from colloca.problem.tables import Columns, read_table
 
 _SCATTERED_SLACK = 0.05  # of the domain's width: how far short of its faces scattered points may end
 
@@ -36,18 +37,25 @@ class Interpolant(Protocol):
         """Lower and upper bounds on a derivative within each box."""
 
 
-def table_node(name: str, table: Table, coordinates: tuple[str, ...], box: Box, files: Files) -> Expr:
+def table_node(name: str, table: Table, scope: Scope, box: Box, files: Files) -> Expr:
     """The table as an expression of the coordinates that it has columns for."""
+    coordinates = scope.coordinates
 
-    def read(path: Path) -> dict[str, Array]:
-        return read_columns(path, [], [name, *coordinates], {name: name} | table.columns)
+    def read(path: Path) -> Columns:
+        return read_table(path, [], [name, *coordinates], {name: name} | table.columns)
 
-    columns = files.arrays(table.table, read, f"table {name}")
+    columns = files.columns(table.table, read, f"table {name}", scope.has_units)
     axes = [axis for axis, key in enumerate(coordinates) if key in columns]
     if not axes:
         raise InputError(f"the table has no coordinate. Name a column {' or '.join(coordinates)}, or use 'columns'.")
     rows = np.stack([*(columns[coordinates[axis]] for axis in axes), columns[name]], axis=1)
-    rows = np.unique(rows[~np.isnan(rows).any(axis=1)], axis=0)
+    rows = rows[~np.isnan(rows[:, -1])]  # a gap in a log
+    if (unplaced := np.argwhere(np.isnan(rows))).size:
+        row, place = unplaced[0]
+        raise InputError(
+            f"the row with {name} = {rows[row, -1]:g} has no {coordinates[axes[place]]}. Fill it in, or remove the row."
+        )
+    rows = np.unique(rows, axis=0)
     points, values = rows[:, :-1], rows[:, -1]
     if (twice := np.flatnonzero((points[1:] == points[:-1]).all(axis=1))).size:
         place = ", ".join(f"{coordinates[axis]} = {value:g}" for axis, value in zip(axes, points[twice[0]]))

@@ -123,7 +123,7 @@ def _with_tables(statement: Statement, scope: Scope, box: Box, files: Files) -> 
     for name, table in statement.define.items():
         if isinstance(table, Table):
             with located(f"definition '{name}'"):
-                nodes[name] = table_node(name, table, scope.coordinates, box, files)
+                nodes[name] = table_node(name, table, scope, box, files)
     return replace(scope, definitions={**scope.definitions, **nodes})
 
 

@@ -1,158 +1,264 @@
 """Columns of numbers from text files and workbooks, as people and programs save them."""
 
-import csv
+import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Floats
 from colloca.errors import InputError, located
-from colloca.problem import limits
+from colloca.problem import dates
+from colloca.problem.numerals import BadCell, decimal_marks, numbers
+from colloca.problem.sheets import UNCOMPUTED, WORKBOOKS, Row, read_text, text_rows, workbook_rows
 
 _SEPARATORS = "\t;, "
-_UNITS = re.compile(r"\s*(\([^)]*\)|\[[^]]*\])")
-_COMMENT = re.compile(r"\s*(%|#(?![A-Z/0]+[!?/]))")  # unlike #DIV/0! and #N/A
+_SHEET = ""  # in place of a separator, for a workbook
+_TITLE_ROWS = 150  # within which the header must be
+_UNIT = re.compile(r"\s{0,9}(?:\(((?:[^()]|\([^()]{0,40}\)){0,80})\)|\[([^]]{0,80})\])")
+_COMMENT = re.compile(r"%|#(?![A-Z/0]+[!?/])")  # unlike #DIV/0! and #N/A
+_NUMERIC = re.compile(r"[-+−]?[.,]?\d")  # how a number or a date starts
+_PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*([eEdD][-+]?\d+)?")
 
 Heading = str | int  # a column's name, or its number from 1
 
 
-def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
-    try:
-        limits.check_size(path, most)
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
-    except UnicodeError:
-        raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
+class Columns(NamedTuple):
+    values: dict[str, Floats]
+    headings: dict[str, str]  # whole, of the columns that have a unit
 
 
-def _lines(path: Path) -> list[str]:
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return read_text(path).splitlines()
-    from openpyxl import load_workbook
+class _Layout(NamedTuple):
+    separator: str
+    first_row: int  # the number from which rows hold data
+    places: dict[str, int]  # of the wanted columns
+    header: list[str]  # in a file that has none, empty cells
 
-    limits.check_size(path, limits.WORKBOOK_BYTES)
-    try:
-        with path.open("rb") as stream:
-            sheet = next((each for each in load_workbook(stream, read_only=True, data_only=True).worksheets), None)
-            rows = list(sheet.values) if sheet else []
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}. Check the path.") from None
-    except Exception:  # the reader raises whatever its parsing runs into
-        raise InputError("is not an xlsx workbook. Save it as xlsx or as CSV.") from None
-    return ["\t".join("" if cell is None else " ".join(str(cell).split()) for cell in row) + "\t" for row in rows]
+
+def unit_in(heading: str) -> str | None:
+    """The text in its last brackets."""
+    found = _UNIT.findall(heading)
+    return "".join(found[-1]).strip() if found else None
 
 
 def read_columns(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), headings: Mapping[str, Heading] | None = None
-) -> dict[str, Array]:
+) -> dict[str, Floats]:
+    """The values of `read_table`."""
+    return read_table(path, required, optional, headings).values
+
+
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), headings: Mapping[str, Heading] | None = None
+) -> Columns:
     """The named columns, under their own names or their `headings`. An empty cell in an optional one is NaN."""
     wanted: dict[str, Heading] = {name: name for name in (*required, *optional)} | dict(headings or {})
+    needed = list(dict.fromkeys([*required, *(headings or ())]))
     with located(str(path)):
-        lines = _lines(path)
-        start, separator, width, places = _header(lines, wanted, list(dict.fromkeys([*required, *(headings or ())])))
-        cells: dict[str, list[float]] = {name: [] for name in places}
-        for number, line in enumerate(lines[start:], start + 1):
-            row = _split(line, separator)
-            if not any(row) or _COMMENT.match(line):
-                continue
-            if any(row[width:]) or (separator == " " and len(row) != width):
-                raise InputError(
-                    f"row {number} has {len(row)} cells but the header has {width}. "
-                    "If commas mark decimals, separate the cells with semicolons."
-                )
-            for name, place in places.items():
-                cell = row[place] if place < len(row) else ""
-                try:
-                    cells[name].append(_number(cell, separator) if cell or name in required else math.nan)
-                except ValueError as error:
-                    raise InputError(f"row {number}, column '{wanted[name]}': '{cell}' {error}") from None
-        return {name: np.array(column) for name, column in cells.items()}
+        if path.suffix.lower() in WORKBOOKS:
+            sheet = workbook_rows(path)
+            layout = _layout({_SHEET: sheet[:_TITLE_ROWS]}, wanted, needed)
+            rows = iter(sheet)
+        else:
+            text = read_text(path)
+            layout = _layout(_tops(text), wanted, needed)
+            rows = text_rows(text, layout.separator)
+        return _columns(list(_data_rows(rows, layout)), layout, wanted, required)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if '"' in line:
-        line = line.strip() if separator == " " else line
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
+def _tops(text: str) -> dict[str, list[Row]]:
+    """The first rows, as each separator would split them."""
+    top = "\n".join(line[:100_000] for line in text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS])
+    tops = {}
+    for separator in _SEPARATORS:
+        # Between spaces, a unit has to stay with its name.
+        joined = _UNIT.sub(lambda unit: unit[0].lstrip(" ").replace(" ", "\xa0"), top) if separator == " " else top
+        try:
+            tops[separator] = list(text_rows(joined, separator))
+        except InputError:  # with another separator the quotation marks may pair up
+            tops[separator] = []
+    return tops
 
 
-def _header(
-    lines: list[str], wanted: Mapping[str, Heading], needed: Sequence[str]
-) -> tuple[int, str, int, dict[str, int]]:
-    """From the first line that names every needed column: where the rows start, their separator and width, and the
-    place of each column. Columns that are all given by number need no header."""
-    named = [wanted[name] for name in needed if isinstance(wanted[name], str)]
-    numbered = needed and not named
-    for number, line in enumerate(lines[:100]):
-        below = next(
-            (text for text in lines[number + 1 : number + 50] if re.search(r"\w", text) and not _COMMENT.match(text)),
-            None,
-        )
-        for separator in _SEPARATORS:
-            text = re.sub(r"^\s*[#%]+ *", "", line)
-            cells = _split(
-                _UNITS.sub(lambda unit: unit[0].replace(" ", ""), text) if separator == " " else text, separator
-            )
-            if numbered and (
-                text != line or not all(re.fullmatch(r"[-+−]?[\d.,]*([eE][-+]?\d+)?", cell) for cell in cells)
-            ):
-                continue
-            found = {name: _matches(heading, cells, wanted) for name, heading in wanted.items()}
-            # A comment may list with commas the columns that spaces separate.
-            body = " " if text != line and below and separator not in below else separator
-            # A title such as 'values at x and t' names the columns too, but no numbers of that width follow it.
-            titled = body == " " and below is not None and len(_split(below, body)) != len(cells)
-            if (
-                all(found[name] for name in needed)
-                and any(found.values())
-                and not titled
-                and (cells[1:] or separator == ";")
-                and any(cells)
-            ):
-                if twice := [name for name in found if len(found[name]) > 1]:
-                    raise InputError(f"row {number + 1} has two columns called '{wanted[twice[0]]}'. Rename one.")
-                return number + (not numbered), body, len(cells), {name: at[0] for name, at in found.items() if at}
+def _layout(tops: Mapping[str, list[Row]], wanted: Mapping[str, Heading], needed: Sequence[str]) -> _Layout:
+    """From the first row that names every needed column. Columns that are all given by number need no header."""
+    numbered = bool(needed) and all(isinstance(wanted[name], int) for name in needed)
+    starts = [(rows[index].number, separator, index) for separator, rows in tops.items() for index in range(len(rows))]
+    for _, same_row in itertools.groupby(sorted(starts, key=lambda start: start[0]), lambda start: start[0]):
+        tried = [(separator, index) for _, separator, index in same_row]
+        if numbered:
+            # A row whose first wanted cell is numeric is data, even if it is faulty under every separator.
+            layouts = (_numbered(tops, *each, wanted, clean) for clean in (True, False) for each in tried)
+        else:
+            layouts = (_named(tops, *each, wanted, needed) for each in tried)
+        if layout := next(filter(None, layouts), None):
+            return layout
+    if numbered:
+        raise InputError(f"no row has numbers in the columns {', '.join(str(wanted[n]) for n in needed)}. Check them.")
     names = [str(wanted[name]) for name in needed or wanted]
     raise InputError(
         f"no row names the columns {', '.join(names)}. Start the file with the header '{','.join(names)}'."
     )
 
 
+def _is_comment(row: Row) -> bool:
+    return bool(row.cells and _COMMENT.match(row.cells[0]))
+
+
+def _is_split(cells: list[str], separator: str) -> bool:
+    """A single column counts as separated by semicolons, so that its commas are decimal ones."""
+    return any(cells) and (len(cells) > 1 or separator in (";", _SHEET))
+
+
+def _named(
+    tops: Mapping[str, list[Row]], separator: str, index: int, wanted: Mapping[str, Heading], needed: Sequence[str]
+) -> _Layout | None:
+    """The layout, if this row is the header."""
+    row = tops[separator][index]
+    header = [" ".join(cell.split()) for cell in row.cells]
+    if _is_comment(row):
+        header[0] = header[0].lstrip("#% ")
+        if separator == " " and not header[0]:
+            del header[0]
+    found = {name: _matches(heading, header, wanted) for name, heading in wanted.items()}
+    if not (_is_split(header, separator) and all(found[name] for name in needed) and any(found.values())):
+        return None
+
+    def below(separator: str) -> Row | None:
+        later = (each for each in tops[separator] if each.number > row.number and not _is_comment(each))
+        return next((each for each in later if re.search(r"\w", "".join(each.cells))), None)
+
+    following = below(separator)
+    # A comment may list with commas the columns that spaces separate.
+    if _is_comment(row) and following and len(following.cells) == 1 and separator != _SHEET:
+        separator = " "
+        following = below(separator)
+    # A title such as 'values at x and t' names the columns too, but no numbers of that width follow it.
+    if separator == " " and following and len(following.cells) != len(header):
+        return None
+    if twice := [name for name in found if len(found[name]) > 1]:
+        raise InputError(f"row {row.number} has two columns called '{wanted[twice[0]]}'. Rename one.")
+    places = {name: at[0] for name, at in found.items() if at}
+    if following and all(_UNIT.fullmatch(cell) for cell in following.cells if cell):  # a row of units
+        header = [
+            f"{name} {unit}".strip() for name, unit in itertools.zip_longest(header, following.cells, fillvalue="")
+        ]
+        row = following
+    return _Layout(separator, row.number + 1, places, header)
+
+
+def _numbered(
+    tops: Mapping[str, list[Row]], separator: str, index: int, wanted: Mapping[str, Heading], clean: bool
+) -> _Layout | None:
+    """The layout, if this row is the first of the data. If it has to be `clean`, all its wanted cells are numbers."""
+    row = tops[separator][index]
+    places = {name: heading - 1 for name, heading in wanted.items() if isinstance(heading, int)}
+    if not _is_split(row.cells, separator) or not all(0 <= place < len(row.cells) for place in places.values()):
+        return None
+    cells = [row.cells[place] for place in sorted(places.values())]
+    if _is_remark(row, places) or not (_NUMERIC.match(cells[0]) or cells[0].startswith(UNCOMPUTED)):
+        return None
+    if clean and not all(_PLAIN_NUMBER.fullmatch(cell) or dates.is_stamp(cell) for cell in cells):
+        return None
+    header = [""] * len(row.cells)
+    above = tops[separator][index - 1]
+    if index and separator != " " and not _is_comment(above) and not any(map(_NUMERIC.match, above.cells)):
+        header = above.cells if len(above.cells) > max(places.values()) else header
+    return _Layout(separator, row.number, places, header)
+
+
 def _matches(heading: Heading, cells: list[str], wanted: Mapping[str, Heading]) -> list[int]:
     """The cells that are the heading: exactly, or else but for letter case, spaces and a unit in brackets."""
     if isinstance(heading, int):
-        return [heading - 1] * (0 < heading <= len(cells))
+        return [heading - 1] if 0 < heading <= len(cells) else []
 
     def plain(text: str) -> str:
         return "".join(text.lower().split())
 
-    for spelt in (str, lambda cell: _UNITS.sub("", cell)):
-        if found := [place for place, cell in enumerate(cells) if spelt(cell) == heading]:
+    spellings = [cells, [_UNIT.sub("", cell) for cell in cells]]
+    for spelt in spellings:
+        if found := [place for place, cell in enumerate(spelt) if cell == heading]:
             return found
     # With a time t and a temperature T, only the case tells them apart.
     taken = [other for other in wanted.values() if other != heading]
-    for spelt in (str, lambda cell: _UNITS.sub("", cell)):
-        if found := [
-            at for at, cell in enumerate(cells) if plain(spelt(cell)) == plain(heading) and spelt(cell) not in taken
-        ]:
+    for spelt in spellings:
+        if found := [place for place, cell in enumerate(spelt) if plain(cell) == plain(heading) and cell not in taken]:
             return found
     return []
 
 
-def _number(cell: str, separator: str) -> float:
-    text = cell.replace("−", "-")
-    if "," in text:
-        if separator != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
-            raise ValueError("could hold a decimal comma or a thousands separator. Write it with a point, or without.")
-        text = text.replace(",", ".")
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError("is not a number. Write plain numbers such as 0.25 or 1e-3, without units.")
-    return value
+def _is_remark(row: Row, places: Mapping[str, int]) -> bool:
+    """Whether it is a comment. A first cell such as '#12' is a label, if it is not wanted and numbers follow."""
+    if not _is_comment(row):
+        return False
+    label = re.fullmatch(r"#\S+", row.cells[0]) and 0 not in places.values()
+    return not (label and any(_NUMERIC.match(row.cells[at]) for at in places.values() if at < len(row.cells)))
+
+
+def _data_rows(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
+    separator, header = layout.separator, layout.header
+    named = max((place + 1 for place, name in enumerate(header) if name), default=len(header))
+    named = max(named, max(layout.places.values()) + 1)
+    for row in rows:
+        if row.number < layout.first_row or not any(row.cells):
+            continue
+        _check_quotes(row, layout)
+        if _is_remark(row, layout.places):
+            continue
+        # Under the empty names that end a header there may be notes, but digits are the rest of a split number.
+        split = separator == "," and any(map(_NUMERIC.match, row.cells[named:]))
+        uneven = any(row.cells[len(header) :]) or (separator == " " and len(row.cells) != len(header))
+        if separator != _SHEET and (split or uneven):
+            raise InputError(
+                f"row {row.number} has {len(row.cells)} cells but the header has {named} names. "
+                "If commas mark decimals, separate the cells with semicolons."
+            )
+        yield row
+
+
+def _check_quotes(row: Row, layout: _Layout) -> None:
+    """A stray quotation mark makes one cell of all the rows up to the next one."""
+    for line in row.continued:
+        cells = [cell.strip() for cell in line.split(layout.separator)]
+        wanted = [cells[place] for place in layout.places.values() if place < len(cells)]
+        if len(wanted) == len(layout.places) and any(cell and _PLAIN_NUMBER.fullmatch(cell) for cell in wanted):
+            raise InputError(
+                f"row {row.number} opens a quotation mark that takes in the rows below it. Close it or remove it."
+            )
+
+
+def _columns(rows: list[Row], layout: _Layout, wanted: Mapping[str, Heading], required: Sequence[str]) -> Columns:
+    filled: dict[str, dict[int, str]] = {}  # for each column, its cells by their place in `rows`
+    for name, place in layout.places.items():
+        cells = (row.cells[place] if place < len(row.cells) else "" for row in rows)
+        filled[name] = {index: cell for index, cell in enumerate(cells) if cell or name in required}
+    dated = {name for name, cells in filled.items() if dates.is_stamp(next(iter(cells.values()), ""))}
+    marks = decimal_marks(cell for name in filled.keys() - dated for cell in filled[name].values())
+    columns = Columns({}, {})
+    for name, place in layout.places.items():
+        indices, texts = list(filled[name]), list(filled[name].values())
+        columns.values[name] = np.full(len(rows), math.nan)
+        try:
+            found = dates.seconds(texts) if name in dated else numbers(texts, marks, layout.separator)
+        except BadCell as bad:
+            raise _refusal(rows[indices[bad.place]].number, wanted[name], texts[bad.place], bad) from None
+        columns.values[name][indices] = found
+        heading = " ".join(layout.header[place].split())
+        if name in dated:
+            columns.headings[name] = f"{heading or name}, from its first row (s)"
+        elif unit_in(heading):
+            columns.headings[name] = heading
+    return columns
+
+
+def _refusal(row: int, heading: Heading, cell: str, bad: BadCell) -> InputError:
+    if cell.startswith(UNCOMPUTED):
+        return InputError(
+            f"the formula in cell {cell.removeprefix(UNCOMPUTED)} has never been computed. Open the file in a "
+            "spreadsheet program and save it."
+        )
+    shown = cell if len(cell) < 50 else f"{cell[:40]}…"
+    return InputError(f"row {row}, column '{heading}': {shown!r} {bad}")

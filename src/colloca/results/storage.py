@@ -11,7 +11,7 @@ import safetensors.numpy
 from colloca.arrays import Numbers
 from colloca.errors import InputError
 from colloca.problem.files import Files
-from colloca.problem.functions import absent, parameters_of
+from colloca.problem.functions import Absent, formula_of, parameters_of
 from colloca.problem.problem import Problem
 from colloca.results.folder import PAGE, PICTURE, REPORT, SOLUTION, write_whole
 from colloca.results.format1.layout import upgraded
@@ -61,7 +61,9 @@ def _layout(run: Stored, write: Writer) -> dict[str, Any]:
         "format": FORMAT,
         "problem": problem.statement.model_dump(exclude_defaults=True),  # with the keys of a problem file
         "functions": {name: parameters_of(each, problem.coordinates) for name, each in problem.functions.items()},
+        "formulas": {name: formula_of(problem.scope.definitions[name]) for name in problem.functions},
         "files": write(problem.files.kept),
+        "headings": problem.files.headings,
         "report": run.report,
         "field": write(run.field),
         "reference": write(run.reference),
@@ -99,9 +101,10 @@ def load(folder: Path) -> Stored:
 
 
 def _run(layout: Mapping[str, Any], arrays: Mapping[str, Numbers]) -> Stored:
-    functions = {name: absent(name, taken) for name, taken in layout["functions"].items()}
+    functions = {name: Absent(name, taken, layout["formulas"].get(name)) for name, taken in layout["functions"].items()}
     entries = layout["problem"] | {"define": layout["problem"].get("define", {}) | functions}
-    problem = Problem.with_files(entries, Files(kept=Reader(arrays)(layout["files"])))
+    files = Files(kept=Reader(arrays)(layout["files"]), headings=layout["headings"])
+    problem = Problem.with_files(entries, files)
     read = Reader(arrays, problem)
     training = layout["history"]
     history = History(training["steps"], training["losses"], list(read(training["snapshots"])))

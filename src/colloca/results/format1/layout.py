@@ -37,7 +37,9 @@ def upgraded(layout: dict[str, Any]) -> dict[str, Any]:
     return {
         "problem": _with_splines(layout["problem"]),
         "functions": layout["functions"],
+        "formulas": {},
         "files": _value(layout["files"]),
+        "headings": {},
         "report": layout["report"],
         "field": _windows(layout["field"]["entries"]),
         "reference": None,
