@@ -9,6 +9,8 @@ import pytest
 
 import colloca
 from colloca import InputError, Problem
+from colloca.language.evaluate import evaluate
+from colloca.language.nodes import Coordinate
 from colloca.language.typeset import typeset
 from colloca.language.units import read_unit
 
@@ -158,6 +160,17 @@ def test_noise_in_celsius_is_a_difference():
     (readings,) = slab(data=data).readings
     assert readings.sigma == pytest.approx(0.1)
     assert readings.points.tolist() == [[60, 0.05]]
+
+
+def test_headings_are_converted_and_checked(tmp_path):
+    log = tmp_path / "log.csv"
+    keys = dict(define={"wall": {"table": str(log)}})
+    log.write_text("t (min),wall (°C)\n0,20\n10,40\n", encoding="utf-8")
+    wall = slab("T = wall on boundary", **keys).expression("wall")
+    assert evaluate(wall, {Coordinate: np.array([[300.0], [0.0]])}) == pytest.approx(303.15)
+    log.write_text("t (min),wall (C)\n0,20\n10,40\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"heading 'wall \(C\)'.*'wall' is in K"):
+        slab("T = wall on boundary", **keys)
 
 
 def test_a_stress_is_one_line():

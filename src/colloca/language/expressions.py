@@ -17,6 +17,7 @@ from colloca.language.calculus import Value, components, componentwise
 from colloca.language.complex import conjugate, real_parts, split
 from colloca.language.evaluate import constant, number
 from colloca.language.grammar import asked_unit, parse, point_at, split_quantity
+from colloca.language.maps import Unbounded, moves_along
 from colloca.language.nodes import (
     Coordinate,
     Delta,
@@ -162,7 +163,7 @@ class Reader:
             )
 
     def bindings(self, trees: list[Any], text: str) -> dict[int, float]:
-        """`x = 0, y = pi/2` as values by axis."""
+        """`x = 0, y = pi/2` as values by axis, in the coordinates of the box."""
         fixed: dict[int, float] = {}
         for tree in trees:
             if tree.data != "binding":
@@ -170,10 +171,25 @@ class Reader:
             name, value = tree.children
             if fixed.keys() & (axes := self.axes(name)):
                 raise InputError(f"'{name}' is given two values. Write a condition for each.")
+            if mapped := self.scope.maps.get(axes[0]):
+                infinity = self._infinity(value) if isinstance(mapped, Unbounded) else None
+                fixed[axes[0]] = mapped.place(infinity or self.value(value, text))
+                continue
             given = self.value(value, text)
             listed = len(axes) > 1 and type(given) is tuple and len(given) == len(axes)
+            if not isinstance(given, tuple) and given.free_symbols:
+                raise InputError(
+                    f"the value of {name} must be a constant: delays, and places that vary, are not supported. For a "
+                    f'boundary that moves, make it the end of the range, as in {name} = [0, "s"].'
+                )
             fixed.update(zip(axes, map(constant, given if listed else [given] * len(axes))))
         return fixed
+
+    def _infinity(self, tree: Tree) -> Expr | None:
+        """Infinity, with its sign, if that is what the tree says."""
+        if tree.data == "signed" and (inner := self._infinity(tree.children[1])):
+            return _with_sign(str(tree.children[0]), inner)
+        return sp.oo if tree == Tree("name", ["inf"]) and "inf" not in self.scope.names() else None
 
     def _node(self, tree: Tree, text: str, is_test: bool) -> Value:
         with pointing(text, tree):
@@ -216,6 +232,11 @@ class Reader:
             return sp.I
         if name == "normal":
             return self.scope.space().normal()
+        if name in ("inf", "infinity"):
+            raise InputError(
+                'infinity is no number. It can be the end of a range, as in r = [0, "inf"], and then a place, as in '
+                "'at r = inf'."
+            )
         if name == "eye":
             return self.scope.space().identity()
         if name in _FUNCTIONS:
@@ -294,10 +315,6 @@ class Reader:
 
     def _integral(self, integrand: Expr, over: tuple[Tree, ...]) -> Expr:
         scope = self.scope
-        if any(tree.data == "binding" for tree in over):
-            raise InputError(
-                "integrals over part of a range are not supported. Write integral(e, x), with where() in e."
-            )
         if find(Delta, integrand):
             raise InputError("delta cannot stand under an integral. Write value(e, x = 0.5).")
         name = str(over[0].children[0]) if len(over) == 1 and over[0].data == "name" else None
@@ -364,6 +381,11 @@ class Reader:
             )
         if name == "eye":
             raise InputError("'eye' is not a function. Write eye alone: it has a row for each space coordinate.")
+        if name == "jump":
+            raise InputError(
+                "jump is not supported: an unknown is continuous across an interface. For a contact resistance R, put "
+                "a thin layer of thickness d and conductivity d/R there."
+            )
         if name not in _FUNCTIONS:
             raise InputError(f"'{name}' is not a function. {suggest('log' if name == 'ln' else name, _FUNCTIONS)}")
         if name == "where":
@@ -377,6 +399,11 @@ class Reader:
                 hint = suggest(shape, self.scope.shapes) if self.scope.shapes else "Add it to [shapes]."
                 raise InputError(f"inside needs the name of a shape with as many dimensions as space has. {hint}")
             return self.scope.shapes[shape]
+        if name == "integral" and any(tree.data == "binding" for tree in trees[1:]):
+            raise InputError(
+                "integrals with their own limits are not supported. For fixed limits write integral(e, x), with "
+                "where() in e. For a running integral, add an unknown q with q_t = e and q = 0 at the start."
+            )
         first = self.value(trees[0], text)
         if name == "value":
             expect(2, math.inf, "u, x = 1")
@@ -400,10 +427,19 @@ class Reader:
             return componentwise(lambda part: self._integral(part, trees[1:]), first)
         if name == "diff":
             expect(2, 3, "e, x) or diff(e, x, 2")
-            order = constant(self.value(trees[2], text)) if len(trees) == 3 else 1
+            given = self.value(trees[2], text) if len(trees) == 3 else sp.S.One
+            if not isinstance(given, tuple) and (given.free_symbols or constant(given) % 1):
+                raise InputError("the order must be a whole number: fractional derivatives are not supported.")
+            order = constant(given)
             if order not in range(1, calculus.MAX_ORDER + 1):
                 raise InputError(f"the order must be a whole number from 1 to {calculus.MAX_ORDER}.")
             axes = self.axes(trees[1])
+            moved = moves_along(self.scope.maps, set(axes), self.scope.free_axes)
+            if moved and any(moved & set(held.axes) for held in find(Held, *components(first))):
+                raise InputError(
+                    "the place or the limits in this move. Write the derivative out by the chain rule, as in "
+                    "value(T_t + s_t*T_x, x = s), or by Leibniz's."
+                )
             wide = self.scope.vector and trees[1].children[0] == self.scope.vector.name
             for _ in range(int(order)):
                 bound(components(first, expand=False), self._sizes, 3)

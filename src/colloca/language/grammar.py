@@ -98,6 +98,12 @@ def parse(text: str, form: str) -> lark.Tree:
         if depth > MAX_NESTING:
             message = f"brackets nest more than {MAX_NESTING} deep. Move parts of the expression into [define]."
             raise point_at(text, *bracket.span(), message)
+    if form == "condition" and (far := re.search(r"\bat\s+inf(inity)?\b(?!\s*=)", text)):
+        message = (
+            'the outside of a shape is not supported. An unbounded range is: write r = [1, "inf"] in [domain], and '
+            "'at r = inf' here."
+        )
+        raise point_at(text, *far.span(), message)
     try:
         return _parser().parse(text.translate(_PASTED), start=form)
     except lark.UnexpectedInput as error:

@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import sympy as sp
 
+from colloca.arrays import Floats
 from colloca.errors import InputError
 from colloca.language.calculus import MAX_ORDER, Value, along_each, diff
+from colloca.language.maps import Map, Moving, in_box
 from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Orders
 from colloca.language.space import Space, space_for
 from colloca.language.vectors import EachCoordinate, Spread, Vector
@@ -45,6 +48,7 @@ class Scope:
     vector: Vector | None = None
     parameters: tuple[int, ...] = ()  # the axes of constants that are solved for over a range
     faces: tuple[Face, ...] = ()  # across the axes that no shape supplies
+    maps: Mapping[int, Map] = field(default_factory=dict)  # of the ranges that are unbounded or that move
     has_units: bool = False  # whether any number in the problem carries one
     outputs: tuple[str, ...] = ()  # the definitions that come from [outputs]
 
@@ -128,6 +132,21 @@ class Scope:
             return set(expression.axes)
         inner = set().union(*map(self.free_axes, expression.args))
         return inner - set(expression.axes) if isinstance(expression, Held) else inner
+
+    def in_box(self, expression: Expr) -> Expr:
+        """A physical expression in the coordinates of the box. They differ only where a range is mapped."""
+        return in_box(expression, self.maps, self.free_axes)
+
+    def placed(self, axis: int, values: Floats | float) -> Floats | float:
+        """Physical values of one coordinate in the box, where that needs no solution."""
+        mapped = self.maps.get(axis)
+        if isinstance(mapped, Moving):
+            name = self.coordinates[axis]
+            raise InputError(
+                f"the range of '{name}' moves, so readings cannot be placed along it. Observe its end, or a held "
+                f'value, as in columns = {{ "value(u, {name} = 0)" = 2 }}.'
+            )
+        return mapped.to_box(np.asarray(values)) if mapped else values
 
     @property
     def space_axes(self) -> tuple[int, ...]:

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from colloca.arrays import Floats
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.language.dimensions import Analysis
 from colloca.language.expressions import Reader
 from colloca.language.grammar import asked_unit, has_quantity, parse
+from colloca.language.maps import Moving, Unbounded
 from colloca.language.nodes import Coordinate, Expr, Jet, Normal, find
 from colloca.language.scope import Scope
 from colloca.language.units import read_unit
@@ -26,11 +28,23 @@ from colloca.problem.display import statement_table
 from colloca.problem.division import Cut, Division, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
-from colloca.problem.reading import read_conditions, read_costs, read_equations, read_known, read_outputs, scalar
+from colloca.problem.ranges import Evaluate, box_points, check_start, physical_points
+from colloca.problem.reading import (
+    read_conditions,
+    read_costs,
+    read_equations,
+    read_guesses,
+    read_known,
+    read_outputs,
+    scalar,
+)
 from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement, read_statement, read_toml
 from colloca.problem.setting import read_setting
-from colloca.problem.tables import read_text
+from colloca.problem.sheets import read_text
+from colloca.problem.unbounded import unbounded_maps
+
+_GRID_REACH = 0.9  # of an unbounded range's side of the box, which is nine scales on a half line
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -41,6 +55,7 @@ class Problem:
     """
 
     statement: Statement
+    given_scales: Mapping[str, str]  # those of the statement's that were not chosen here
     functions: Mapping[str, Callable[..., Any]]
     scope: Scope
     files: Files
@@ -77,43 +92,36 @@ class Problem:
         return problem
 
     def _read(self, entries: Mapping[str, Any], files: Files) -> None:
-        entries, functions = {key: value for key, value in entries.items() if value is not None}, {}
-        if isinstance(define := entries.get("define"), Mapping):
-            functions = {name: value for name, value in define.items() if callable(value)}
-            entries["define"] = {name: value for name, value in define.items() if name not in functions}
-        statement = read_statement(entries)
-        scope, domain = read_setting(statement, functions, files)
+        entries, functions = _without_functions(entries)
+        given = read_statement(entries)
+        scope, domain = read_setting(given, functions, files)
         reader = Reader(scope)
-        for name in statement.define:
+        for name in given.define:
             reader.definition(name)
-        placed, periodic = read_conditions(statement, reader, domain)
-        readings: list[Readings] = []
-        for place, entry in enumerate(statement.data, 1):
-            with located(name := f"data {place}"):
-                readings += read_data(name, units.with_plain_sigma(entry, reader), reader, domain, files)
-        # The files' contents and the arrays are in `files` by now, so the statement stays plain text.
-        data = [
-            {key: value for key, value in entry.items() if key != "values"} | {"file": str(entry.get("file") or GIVEN)}
-            for entry in statement.data
-        ]
-        plain = json.loads(json.dumps(data, default=float))
-        vars(self).update(statement=statement.model_copy(update={"data": plain}), functions=functions, files=files)
-        vars(self).update(scope=scope, domain=domain, conditions=placed, periodic=periodic, readings=tuple(readings))
+        conditions, periodic = read_conditions(given, reader, domain)
+        if scope.maps:
+            check_start(conditions, scope, domain.box)
+        readings = _read_readings(given, reader, domain, files)
+        statement = _for_keeping(given, scope)
+        # The class is frozen, so its fields are set through its dictionary.
         vars(self).update(
-            equations=read_equations(statement, reader, domain), costs=read_costs(statement, reader, domain)
-        )
-        for name in statement.guess.keys() & statement.infer.keys():
-            raise InputError(f"[guess] '{name}': an inferred quantity has its guess in [infer]. Remove it here.")
-        guesses = {name: entry.guess for name, entry in statement.infer.items() if name not in scope.transforms}
-        vars(self).update(
-            division=self.divided(),
-            guesses=read_known(statement.guess | guesses, "[guess]", reader),
+            statement=statement,
+            given_scales=given.scale,
+            functions=functions,
+            files=files,
+            scope=scope,
+            domain=domain,
+            conditions=conditions,
+            periodic=periodic,
+            readings=readings,
+            equations=read_equations(statement, reader, domain),
+            costs=read_costs(statement, reader, domain),
+            guesses=read_guesses(statement, reader),
             exact=read_known(statement.exact, "[exact]", reader),
             outputs=read_outputs(statement, reader, domain),
+            dimensions=units.analyse(statement, reader, domain, readings, files) if scope.has_units else None,
         )
-        vars(self).update(
-            dimensions=units.analyse(self.statement, reader, domain, readings) if scope.has_units else None
-        )
+        vars(self).update(division=self.divided())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Problem":
@@ -125,16 +133,60 @@ class Problem:
 
     def with_definitions(self, values: Mapping[str, float | str]) -> "Problem":
         """The same problem with other values for some of its definitions, or with one value for a parameter."""
-        define, ranges = self.statement.define | dict(self.functions), self.statement.parameters
+        statement = self.statement
+        define = statement.define | dict(self.functions)
         for name in values:
-            if name not in define | ranges:
+            if name not in define | statement.parameters:
                 hint = suggest(name, define) if define else "Add it to [define]."
                 raise InputError(f"'{name}' is not a definition of this problem. {hint}")
         if self.dimensions:
             values = {name: units.with_unit(name, value, self.dimensions) for name, value in values.items()}
-        changed = {"define": define | dict(values), "parameters": {k: v for k, v in ranges.items() if k not in values}}
-        changed["outputs"] = {name: name if name in values else text for name, text in self.statement.outputs.items()}
-        return self.with_files(self.statement.model_dump() | changed, self.files)
+        changed = {
+            "define": define | dict(values),
+            "parameters": {name: ends for name, ends in statement.parameters.items() if name not in values},
+            "outputs": {name: name if name in values else text for name, text in statement.outputs.items()},
+            "scale": self.given_scales,
+        }
+        return self.with_files(statement.model_dump() | changed, self.files)
+
+    def to_box(self, points: Floats, evaluate: Evaluate) -> Floats:
+        """Physical points in the coordinates of `box`, which differ where a range is unbounded or moves.
+
+        `evaluate` gives a solution's values of expressions at points of the box, for the ends that move.
+        """
+        if not self.scope.maps:
+            return points
+        mapped = box_points(points, self.scope.maps, evaluate)
+        outside = np.flatnonzero(np.isnan(mapped[:, list(self.scope.maps)]).any(axis=1))
+        if outside.size:
+            point = ", ".join(f"{name} = {value:g}" for name, value in zip(self.coordinates, points[outside[0]]))
+            raise InputError(
+                f"point {outside[0] + 1} ({point}) is outside the domain ({self.ranges()}), where the solution means "
+                "nothing. Leave the point out."
+            )
+        return mapped
+
+    def to_physical(self, points: Floats, evaluate: Evaluate) -> Floats:
+        """The inverse of `to_box`."""
+        return physical_points(points, self.scope.maps, evaluate) if self.scope.maps else points
+
+    @property
+    def finite_box(self) -> Box:
+        """The box, less the far part of each unbounded range: what a grid for export can cover."""
+        box = self.box
+        for each in unbounded_maps(self.scope):
+            box = box.between(each.axis, *(_GRID_REACH * end for end in each.ends))
+        return box
+
+    def ticks(self, axis: int) -> dict[float, str]:
+        """For a picture drawn in the box, labels along a mapped axis by their places. Empty for any other axis."""
+        mapped = self.scope.maps.get(axis)
+        if isinstance(mapped, Unbounded):
+            distances = mapped.to_physical(np.linspace(*mapped.ends, 5)) - mapped.origin
+            values = np.array([mapped.origin + float(f"{distance:.1g}") for distance in distances])
+            labels = [f"{value:g}".replace("inf", "∞") for value in values]
+            return dict(zip(mapped.to_box(values).tolist(), labels))
+        return {end: self.value_text(axis, end) for end in mapped.ends} if mapped else {}
 
     def unit_of(self, text: str) -> str | None:
         """The unit of an expression's values, or None where it has none or the problem's units do not decide it."""
@@ -182,21 +234,36 @@ class Problem:
         return self.listed(dict(enumerate(rounded)), ".3g")
 
     def listed(self, values: Mapping[int, float], form: str = "g") -> str:
-        """Values by axis. Only the first few of a vector coordinate's are shown."""
+        """Values by axis, in the box, as physical ones. Only the first few of a vector coordinate's are shown."""
         axes = [axis for axis in values if self.scope.vector and axis in self.scope.vector.axes]
-        texts = {axis: f"{self.coordinates[axis]} = {value:{form}}" for axis, value in values.items()}
+        texts = {
+            axis: f"{self.coordinates[axis]} = {self.value_text(axis, value, form)}" for axis, value in values.items()
+        }
         if len(axes) > 3 and len({values[axis] for axis in axes}) == 1:
             texts |= dict.fromkeys(axes, f"{self.coordinates[axes[0]]} … {texts[axes[-1]]}")
         else:
             texts |= dict.fromkeys(axes[3:], "…")
         return ", ".join(dict.fromkeys(texts.values()))
 
+    def value_text(self, axis: int, value: float, form: str = "g") -> str:
+        """One coordinate of a point in the box, as a physical one."""
+        mapped = self.scope.maps.get(axis)
+        if isinstance(mapped, Unbounded):
+            return format(float(mapped.to_physical(np.array(value))), form)
+        if isinstance(mapped, Moving):
+            ends: Any = self.statement.domain[self.coordinates[axis]]
+            return ends[int(value)] if value in mapped.ends else f"{100 * value:{form}}% of its range"
+        return format(value, form)
+
     def ranges(self) -> str:
         """The domain and the parameters' ranges, in words."""
         scope, bulk, found = self.scope, self.domain.bulk, []
         for axis in scope.leading(range(len(self.coordinates))):
             name, (low, high) = self.coordinates[axis], self.box.ends(axis)
-            text = f"{name}{' (time)' * (axis == scope.time)} from {low:g} to {high:g}"
+            text = f"{name} (time)" if axis == scope.time else name
+            text += f" from {self.value_text(axis, low)} to {self.value_text(axis, high)}"
+            if name in self.statement.scale:
+                text += f" (on a scale of {self.statement.scale[name]})"
             if scope.vector and bulk and axis in bulk.axes:
                 text = f"within {bulk.half:g} of {bulk.centre:g}" if bulk.round else f"each from {low:g} to {high:g}"
                 text = f"{scope.vector.name} with {len(bulk.axes)} components, {text}"
@@ -243,3 +310,39 @@ class Problem:
     def __repr__(self) -> str:
         names = [self.coordinates[axis] for axis in self.scope.leading(range(len(self.coordinates)))]
         return f"<Problem {self.title!r}: {', '.join(self.unknowns)} over {', '.join(names)}>"
+
+
+def _without_functions(entries: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Callable[..., Any]]]:
+    """The keys that are given, less the definitions that are Python functions; and those."""
+    given = {key: value for key, value in entries.items() if value is not None}
+    define = given.get("define")
+    if not isinstance(define, Mapping):
+        return given, {}
+    functions = {name: value for name, value in define.items() if callable(value)}
+    given["define"] = {name: value for name, value in define.items() if name not in functions}
+    return given, functions
+
+
+def _read_readings(statement: Statement, reader: Reader, domain: Domain, files: Files) -> tuple[Readings, ...]:
+    scope = reader.scope
+    readings: list[Readings] = []
+    for place, entry in enumerate(statement.data, 1):
+        with located(name := f"data {place}"):
+            readings += read_data(name, units.with_plain_sigma(entry, reader), reader, domain, files)
+            for axis in scope.maps.keys() & set().union(*(scope.free_axes(each.expression) for each in readings)):
+                raise InputError(
+                    f"the range of '{scope.coordinates[axis]}' is unbounded or moves, so readings cannot be placed "
+                    "along it."
+                )
+    return tuple(readings)
+
+
+def _for_keeping(statement: Statement, scope: Scope) -> Statement:
+    """The statement as a saved run holds it: plain text, as the arrays are in `files` by now, and with every scale."""
+    data = [
+        {key: value for key, value in entry.items() if key != "values"} | {"file": str(entry.get("file") or GIVEN)}
+        for entry in statement.data
+    ]
+    chosen = {scope.coordinates[each.axis]: repr(each.scale) for each in unbounded_maps(scope)}
+    update = {"data": json.loads(json.dumps(data, default=float)), "scale": chosen | statement.scale}
+    return statement.model_copy(update=update)

@@ -1,6 +1,8 @@
 """From a statement's texts to constraints."""
 
+import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import sympy as sp
 
@@ -10,6 +12,7 @@ from colloca.language.calculus import components, regular
 from colloca.language.complex import split
 from colloca.language.conditions import Periodic, Placed, read_condition
 from colloca.language.expressions import Reader
+from colloca.language.maps import Unbounded, envelope
 from colloca.language.nodes import Expr, Extreme, Held, Jet, Normal, find, free_normals
 from colloca.language.scope import Scope
 from colloca.language.units import read_unit
@@ -18,6 +21,7 @@ from colloca.problem.domain import Domain
 from colloca.problem.patches import Patch
 from colloca.problem.regions import Constraint, inside_range, locate
 from colloca.problem.schema import Statement
+from colloca.problem.unbounded import at_infinity, refuse_divergent, unbounded_maps, weight
 
 
 def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int, Expr]:
@@ -35,8 +39,18 @@ def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int
                 or scope.free_axes(value) - set(scope.axes(index))
             ):
                 raise InputError("this must be a scalar. Use only constants and the unknown's own coordinates.")
-            found.update(zip(range(index, index + scope.owners.count(name)), split(regular(value))))
+            found.update(zip(range(index, index + scope.owners.count(name)), split(scope.in_box(regular(value)))))
     return found
+
+
+def read_guesses(statement: Statement, reader: Reader) -> dict[int, Expr]:
+    """For the fields that are solved for."""
+    for name in statement.guess.keys() & statement.infer.keys():
+        raise InputError(f"[guess] '{name}': an inferred quantity has its guess in [infer]. Remove it here.")
+    scope = reader.scope
+    eigenvalues = {name: entry.guess for name, entry in statement.infer.items() if name not in scope.transforms}
+    guesses = read_known(statement.guess | eigenvalues, "[guess]", reader)
+    return {index: guess / envelope(scope.maps, index) for index, guess in guesses.items()}
 
 
 def label(kind: str, key: str) -> str:
@@ -53,7 +67,9 @@ def interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr
     if free_normals(*residuals):
         raise InputError("dn and normal exist only in boundary conditions. Write a plain derivative, such as u_x.")
     _held_inside(residuals, box, scope)
-    return list(map(regular, residuals))
+    mapped = [scope.in_box(regular(residual)) for residual in residuals]
+    refuse_divergent(mapped, scope, box)
+    return mapped
 
 
 def scalar(reader: Reader, domain: Domain, text: str) -> Expr:
@@ -136,7 +152,9 @@ def read_equations(statement: Statement, reader: Reader, domain: Domain) -> tupl
         with located(name := label("equation", key)):
             written = tuple(reader.equation(text))
             residuals = _constraining(interior(written, domain.box, reader.scope))
-        equations.append(Constraint(name, text, "equation", residuals, (domain.interior,), written))
+            written = tuple(map(reader.scope.in_box, written))
+        equation = Constraint(name, text, "equation", residuals, (domain.interior,), written)
+        equations.append(_weighted(equation, reader.scope, domain.box) if reader.scope.maps else equation)
     return tuple(equations)
 
 
@@ -149,11 +167,15 @@ def read_conditions(
     for key, text in statement.conditions.items():
         with located(name := label("condition", key)):
             condition = read_condition(reader, text)
+            if isinstance(condition, Placed):
+                condition = _in_box(condition, scope)
         if isinstance(condition, Periodic):
             if (bulk := domain.bulk) and 0 < len(set(condition.axes) & set(bulk.axes)) < len(bulk.axes) + bulk.round:
                 raise InputError(
                     f"{name}: a vector coordinate is periodic as a whole or not at all, and only in a cube."
                 )
+            if any(each.axis in condition.axes for each in unbounded_maps(scope)):
+                raise InputError(f"{name}: an unbounded range cannot be periodic. Make the range one period long.")
             for unknown in condition.unknowns:
                 periodic[unknown].update(set(condition.axes) & set(scope.axes(unknown)))
         else:
@@ -163,6 +185,7 @@ def read_conditions(
     for name, text, placed in sorted(written, key=lambda entry: entry[2].place == "elsewhere"):
         with located(f"{name} ('{text}')"):
             _held_inside(placed.residuals, domain.box, scope)
+            refuse_divergent(placed.residuals, scope, domain.box)
             unknowns = {jet.unknown for jet in find(Jet, *_constraining(placed.residuals))}
             others = [other for other in conditions[:explicit] if len(unknowns) > 1 or unknowns <= other.unknowns]
             # Faces count as a boundary only for an unknown that varies across them and does not wrap round.
@@ -170,4 +193,43 @@ def read_conditions(
             patches = locate(placed, domain, scope, set(scope.space_axes) - walled, others)
         kind = "initial" if scope.time in placed.fixed else "boundary"
         conditions.append(Constraint(name, text, kind, placed.residuals, patches))
+    for unbounded in unbounded_maps(scope):
+        for side in unbounded.sides:
+            conditions = [part for each in conditions for part in _split(each, unbounded, side, scope, domain.box)]
+    if any(each.decay for each in unbounded_maps(scope)):
+        conditions = [_weighted(each, scope, domain.box) for each in conditions]
     return tuple(conditions), tuple(map(frozenset, periodic))
+
+
+def _weighted(constraint: Constraint, scope: Scope, box: Box) -> Constraint:
+    """Each residual with the weight that keeps it in force far out."""
+    with located(str(constraint)):
+        weights = [weight(residual, constraint.patches, scope, box) for residual in constraint.residuals]
+    return replace(
+        constraint,
+        residuals=tuple(map(operator.mul, weights, constraint.residuals)),
+        written=tuple(map(operator.mul, weights, constraint.written)),
+    )
+
+
+def _in_box(placed: Placed, scope: Scope) -> Placed:
+    test = scope.in_box(placed.test)
+    if find(Jet, test):
+        raise InputError("after 'where', a coordinate whose range ends at an unknown cannot be used. Write 'at x = s'.")
+    return replace(placed, residuals=tuple(map(scope.in_box, placed.residuals)), test=test)
+
+
+def _split(condition: Constraint, unbounded: Unbounded, side: int, scope: Scope, box: Box) -> list[Constraint]:
+    """A condition's part away from one infinite end, and its limit at that end, where each is there."""
+    far = tuple(patch for patch in condition.patches if patch.box.ends(unbounded.axis) == (side, side))
+    if not far:
+        return [condition]
+    with located(str(condition)):
+        limits = [at_infinity(residual, unbounded, side, scope, box) for residual in condition.residuals]
+    parts = [
+        replace(condition, patches=tuple(patch for patch in condition.patches if patch not in far)),
+        replace(condition, patches=far, residuals=tuple(limit for limit in limits if limit is not None)),
+    ]
+    if parts[1].residuals == condition.residuals:
+        return [condition]
+    return [part for part in parts if part.patches and part.residuals]

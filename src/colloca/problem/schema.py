@@ -85,6 +85,7 @@ class Statement(Strict):
     conditions: Texts = {}
     domain: Annotated[dict[str, tuple[Text, Text] | str | Dimensions], Field(min_length=1)]
     parameters: dict[str, tuple[Text, Text]] = {}
+    scale: dict[str, Text] = {}  # of unbounded ranges
     shapes: dict[str, str] = {}
     define: dict[str, Text | Table] = {}
     infer: dict[str, Inferred] = {}

@@ -1,8 +1,11 @@
 """From a statement to its names and its domain."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import sympy as sp
 
 from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
@@ -11,6 +14,7 @@ from colloca.geometry.outlines import outlines, tight_bounds
 from colloca.language.conditions import periodic_axes
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
+from colloca.language.maps import Moving
 from colloca.language.scope import Face, Scope
 from colloca.language.vectors import Vector
 from colloca.problem import limits
@@ -19,14 +23,17 @@ from colloca.problem.files import Files
 from colloca.problem.functions import function_node
 from colloca.problem.inferred import transform
 from colloca.problem.interpolants import table_node
-from colloca.problem.schema import Dimensions, Statement, Table, vector_forms
+from colloca.problem.ranges import read_ranges
+from colloca.problem.schema import Dimensions, Inferred, Statement, Table, vector_forms
 from colloca.problem.solids import Solids
+from colloca.problem.unbounded import Physical, choose_decay, choose_scale, unbounded_maps
 from colloca.problem.units import has_units
 
 
 def read_setting(
     statement: Statement, functions: Mapping[str, Callable[..., Any]], files: Files
 ) -> tuple[Scope, Domain]:
+    _refuse_outsides(statement)
     solids = Solids(statement.shapes, Reader(Scope((), (), _texts(statement))), files)
     ranges: dict[str, Any] = {}
     parts, supplied, vector, bulk = (), (), None, None
@@ -50,10 +57,20 @@ def read_setting(
                 _extend(ranges, {key: value})
     _extend(ranges, statement.parameters)
     scope = _scope(statement, tuple(ranges), functions, vector)
-    box = _box(ranges, Reader(scope), statement.coordinates)
+    box, maps = read_ranges(ranges, scope)
+    if maps and (statement.shapes or parts or vector):
+        raise InputError(
+            f"the range of '{scope.coordinates[min(maps)]}' is unbounded or moves, which cannot be combined with "
+            "shapes or a vector coordinate. Give it two finite numbers."
+        )
+    if maps:
+        raise InputError(f"the range of '{scope.coordinates[min(maps)]}': this must be a real constant.")
+    scope = replace(scope, maps=maps)
     axes = tuple(map(scope.coordinates.index, supplied)) or _drawn_in(scope)
     named = {name: shape for name, shape in solids.known.items() if shape.dimension == len(axes)}
     radius = scope.coordinates.index("r") if scope.system not in (None, "cartesian") else None
+    if radius in maps and not sp.S(maps[radius].low).is_zero:
+        radius = None  # the box starts at zero, but the radius does not
     domain = Domain(box, scope.space_axes, radius, axes, named, parts, bulk)
     scope = replace(scope, shapes={name: indicator(shape, axes) for name, shape in named.items()})
     if parts:
@@ -61,7 +78,39 @@ def read_setting(
     scope = replace(scope, faces=_faces(statement, scope, domain))
     scope = _with_tables(statement, scope, box, files)
     scope = _with_outputs(statement, scope)
-    return _with_inferred(statement, scope), domain
+    scope = _with_inferred(statement, scope)
+    if maps:  # read again, as the ends may hold inferred constants, which now have their final form
+        scope = replace(scope, maps=read_ranges(ranges, scope)[1])
+    return _with_unbounded(statement, scope, box), domain
+
+
+def _refuse_outsides(statement: Statement) -> None:
+    for text in (*statement.shapes.values(), statement.domain.get("shape")):
+        whole = re.match(r"[\s(]*(plane|space)\s*-", text) if isinstance(text, str) else None
+        if whole and whole[1] not in statement.shapes:
+            raise InputError(
+                f"'{text}': the outside of a shape is not supported. Take the shape from a large disk or ball instead "
+                f'of the whole {whole[1]}; or, outside a circle or a sphere, use the range r = [1, "inf"].'
+            )
+
+
+def _with_unbounded(statement: Statement, scope: Scope, box: Box) -> Scope:
+    unbounded = {scope.coordinates[each.axis]: each for each in unbounded_maps(scope)}
+    for name in statement.scale.keys() - unbounded.keys():
+        raise InputError(f"[scale] '{name}': only a coordinate with an unbounded range has a scale. Remove it.")
+    if not unbounded:
+        return scope
+    physical = Physical.read(statement, scope)
+    for name, each in unbounded.items():
+        with located(f"[scale] '{name}'"):
+            given = statement.scale.get(name)
+            scale = constant(Reader(scope).expression(given)) if given else choose_scale(each, physical, scope, box)
+            if not scale > 0:
+                raise InputError("it is the distance over which the solution varies. Give one above zero.")
+        each = replace(each, scale=scale)
+        each = replace(each, decay=choose_decay(each, physical, scope, box))
+        scope = replace(scope, maps={**scope.maps, each.axis: each})
+    return scope
 
 
 def _faces(statement: Statement, scope: Scope, domain: Domain) -> tuple[Face, ...]:
@@ -124,6 +173,11 @@ def _with_tables(statement: Statement, scope: Scope, box: Box, files: Files) -> 
         if isinstance(table, Table):
             with located(f"definition '{name}'"):
                 nodes[name] = table_node(name, table, scope, box, files)
+                if mapped := sorted(scope.free_axes(nodes[name]) & scope.maps.keys()):
+                    raise InputError(
+                        f"a table cannot cover the range of '{scope.coordinates[mapped[0]]}', which is unbounded or "
+                        "moves. Fit a formula to it."
+                    )
     return replace(scope, definitions={**scope.definitions, **nodes})
 
 
@@ -132,6 +186,7 @@ def _with_inferred(statement: Statement, scope: Scope) -> Scope:
     transforms, aimed = {}, bool(statement.data or statement.minimize)
     for name, entry in statement.infer.items():
         with located(f"[infer] '{name}'"):
+            entry = _kept_in_order(name, entry, scope)
             if name in scope.complex and (aimed or entry.min or entry.max):
                 raise InputError("a fitted or bounded quantity is real. Infer its two parts as two names.")
             if entry.count is not None and (aimed or len(statement.infer) > 1):
@@ -144,6 +199,16 @@ def _with_inferred(statement: Statement, scope: Scope) -> Scope:
             if aimed or entry.min or entry.max:
                 transforms[name] = transform(name, entry, Reader(scope), bool(statement.minimize))
     return replace(scope, transforms=transforms)
+
+
+def _kept_in_order(name: str, entry: Inferred, scope: Scope) -> Inferred:
+    """A constant that is the end of a range is bounded by the other end."""
+    for each in scope.maps.values():
+        if isinstance(each, Moving) and each.high == scope.symbol(name) and each.low.is_Number and not entry.min:
+            return entry.model_copy(update={"min": repr(float(each.low))})
+        if isinstance(each, Moving) and each.low == scope.symbol(name) and each.high.is_Number and not entry.max:
+            return entry.model_copy(update={"max": repr(float(each.high))})
+    return entry
 
 
 def _shape_coordinates(statement: Statement, parts: Sequence[Any]) -> Any:
@@ -217,16 +282,3 @@ def _scope(
     if statement.coordinates is not None:
         scope.space()
     return scope
-
-
-def _box(ranges: Mapping[str, Sequence[str | float]], reader: Reader, system: str | None) -> Box:
-    ends = []
-    for name, bounds in ranges.items():
-        with located(f"the range of '{name}'"):
-            low, high = (constant(reader.expression(bound)) if isinstance(bound, str) else bound for bound in bounds)
-            if not low < high:
-                raise InputError(f"it runs from {low:g} to {high:g}. Put the smaller bound first.")
-            if name == "r" and low < 0 and system not in (None, "cartesian"):
-                raise InputError("a radius cannot be negative. Start it at 0.")
-        ends.append((low, high))
-    return Box(*zip(*ends))

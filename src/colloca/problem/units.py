@@ -12,6 +12,7 @@ from colloca.language.expressions import Reader
 from colloca.language.grammar import asked_unit, has_quantity, parse
 from colloca.problem.data import Readings
 from colloca.problem.domain import Domain
+from colloca.problem.files import Files
 from colloca.problem.reading import label
 from colloca.problem.schema import Dimensions, Statement
 
@@ -38,7 +39,9 @@ def _texts(value: Any, is_record: bool = True) -> Iterator[str]:
         yield from _texts(dict(value))
 
 
-def analyse(statement: Statement, reader: Reader, domain: Domain, readings: Sequence[Readings]) -> Analysis:
+def analyse(
+    statement: Statement, reader: Reader, domain: Domain, readings: Sequence[Readings], files: Files
+) -> Analysis:
     """Check every text. The simple ones come first, so that a clash is blamed on the equation that has it."""
     analysis = Analysis(reader)
     _check_domain(statement, analysis, domain)
@@ -65,6 +68,10 @@ def analyse(statement: Statement, reader: Reader, domain: Domain, readings: Sequ
     for place, table in enumerate(statement.data, 1):
         with located(name := f"data {place}"):
             _check_data(table, [each.text for each in readings if each.name == name], analysis)
+    for key, headings in files.units.items():
+        for text, unit in headings.items():
+            with located(f"{key}: the heading '{files.headings[key][text]}'"):
+                analysis.has_unit(analysis.expression(text), unit)
     return analysis
 
 
@@ -75,6 +82,9 @@ def _check_domain(statement: Statement, analysis: Analysis, domain: Domain) -> N
                 analysis.range_of(name, entry.range or list(filter(None, (entry.radius, entry.centre))))
             elif not isinstance(entry, str):
                 analysis.range_of(name, entry)
+    for name, text in statement.scale.items():
+        with located(f"[scale] '{name}'"):
+            analysis.value_of(name, text)
     coordinates = [analysis.scope.coordinates[axis] for axis in domain.axes]
     for name, text in [*statement.shapes.items(), ("shape", statement.domain.get("shape"))]:
         if isinstance(text, str):

@@ -1,0 +1,251 @@
+"""What an unbounded range needs beyond its map: a scale, weights for the equations, and conditions at infinity."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy as sp
+
+from colloca.arrays import Floats
+from colloca.errors import InputError
+from colloca.geometry.box import Box
+from colloca.language.calculus import components, partial, regular
+from colloca.language.conditions import Placed, read_condition
+from colloca.language.evaluate import evaluate
+from colloca.language.expressions import Reader
+from colloca.language.maps import Unbounded
+from colloca.language.nodes import (
+    Coordinate,
+    Delta,
+    Expr,
+    Held,
+    Jet,
+    Larger,
+    Magnitude,
+    Normal,
+    Positive,
+    Where,
+    find,
+    walk,
+)
+from colloca.language.scope import Scope
+from colloca.problem.patches import Patch
+from colloca.problem.schema import Statement
+
+_DISTANCES = np.logspace(-30, 30, 601)  # among which lengths are sought: any that SI units can give
+_SPAN = 2.0  # the scale over the problem's length, so that e⁻ˣ has nearly died away in the middle of the box
+_GAPS = (1e-4, 1e-6)  # from the end of the box, between which growth is measured
+_GENERIC = 0.618  # a share of a range, or the value of an unknown, at which no coefficient is likely to vanish
+_MAX_DECAY = 8  # powers of 1/x that are built into a field
+_MAX_GROWTH = 16  # powers of x, beyond which growth counts as exponential
+
+
+def unbounded_maps(scope: Scope) -> list[Unbounded]:
+    return [each for each in scope.maps.values() if isinstance(each, Unbounded)]
+
+
+@dataclass(frozen=True)
+class Physical:
+    """A problem's expressions before they are mapped."""
+
+    equations: list[Expr]
+    conditions: list[Placed]
+    others: list[Expr]
+
+    @classmethod
+    def read(cls, statement: Statement, scope: Scope) -> "Physical":
+        reader, found = Reader(scope), cls([], [], [])
+        with contextlib.suppress(InputError):  # a fault is reported, with its place, when the texts are read in earnest
+            for text in statement.equations.values():
+                found.equations.extend(reader.equation(text))
+            conditions = [read_condition(reader, text) for text in statement.conditions.values()]
+            found.conditions.extend(each for each in conditions if isinstance(each, Placed))
+            for text in [*statement.guess.values(), *statement.outputs.values(), statement.minimize or "0"]:
+                found.others.extend(components(reader.with_asked_unit(text)[0]))
+        return found
+
+    @property
+    def expressions(self) -> list[Expr]:
+        placed = [part for each in self.conditions for part in (*each.residuals, each.test)]
+        return [*self.equations, *placed, *self.others]
+
+
+def choose_scale(unbounded: Unbounded, physical: Physical, scope: Scope, box: Box) -> float:
+    """The geometric mean of the shortest and the longest length in the problem, times _SPAN.
+
+    Lengths are those over which its known functions change, and those at which two terms of an equation balance.
+    """
+    lengths = [abs(unbounded.origin)]
+    for side in unbounded.sides:
+        points = _ray(unbounded, side, scope, box)
+        lengths += _function_lengths(physical.expressions, unbounded.axis, points)
+        for equation in physical.equations:
+            lengths += _balance_lengths(regular(equation), unbounded.axis, points, box)
+    lengths = [length for length in lengths if length > 0] or [1 / _SPAN]
+    return float(f"{_SPAN * math.sqrt(min(lengths) * max(lengths)):.2g}")
+
+
+def _ray(unbounded: Unbounded, side: int, scope: Scope, box: Box) -> Floats:
+    """Physical points, a row for each coordinate: the origin, and then one at each of _DISTANCES."""
+    point = np.array(box.low) + _GENERIC * box.width
+    for other in unbounded_maps(scope):
+        point[other.axis] = other.origin
+    points = np.repeat(point[:, None], 1 + len(_DISTANCES), axis=1)
+    points[unbounded.axis, 1:] += side * _DISTANCES
+    return points
+
+
+def _sizes(expression: Expr, points: Floats, unknowns: float) -> Floats:
+    """|expression| at points, with one value for every jet and for everything that is held."""
+    known = {node: np.float64(unknowns) for node in walk(expression, stop=Held) if isinstance(node, Jet | Held)}
+    known |= {Coordinate: points, Normal: np.ones_like(points)}
+    with np.errstate(all="ignore"):
+        return np.abs(evaluate(sp.S(expression), known)) + np.zeros(points.shape[1])
+
+
+def _function_lengths(expressions: Sequence[Expr], axis: int, points: Floats) -> Iterator[float]:
+    """The distance at which each function's argument has doubled, and has passed 1 if the function has a scale."""
+    for node in walk(*expressions):
+        if not (node.is_Pow or isinstance(node, sp.Function)) or isinstance(node, Held | Where) or not node.args:
+            continue
+        is_scale_free = node.is_Pow or isinstance(node, Positive | Delta | Magnitude | Larger | sp.log)
+        argument = node.args[0] - node.args[1] if isinstance(node, Larger) else node.args[0]
+        if Coordinate.of(axis) not in argument.free_symbols or find((Jet, Held), argument):
+            continue
+        sizes = _sizes(regular(argument), points, 0)
+        threshold = 2 * sizes[0] + (0 if is_scale_free else 1)
+        passed = np.flatnonzero(sizes[1:] > threshold)
+        if threshold > 0 and passed.size:
+            yield float(_DISTANCES[passed[0]])
+
+
+def _balance_lengths(equation: Expr, axis: int, points: Floats, box: Box) -> Iterator[float]:
+    """The distances d at which a lower derivative along the axis overtakes a higher one, when ∂/∂x is taken as 1/d."""
+    terms: dict[tuple[int, int], Floats] = {}
+    for jet in (node for node in walk(equation, stop=Held) if isinstance(node, Jet)):
+        across = np.prod(np.delete(box.width ** np.array(jet.orders), axis))
+        size = _sizes(partial(equation, jet), points, 0)[1:] / (across * _DISTANCES ** jet.orders[axis])
+        key = (jet.unknown, jet.orders[axis])
+        terms[key] = terms.get(key, 0) + size
+    for lower, higher in itertools.combinations(sorted(terms), 2):
+        ahead = terms[lower] > terms[higher] * (1 + 1e-9)
+        if lower[0] == higher[0] and ahead.any() and not ahead[0]:
+            yield float(_DISTANCES[ahead.argmax()])
+
+
+def growth(expression: Expr, unbounded: Unbounded, side: int, box: Box) -> float:
+    """The p for which an expression in the box goes as xᵖ at infinity, with the unknowns' values held."""
+    sizes = []
+    for gap in _GAPS:
+        points = np.repeat((np.array(box.low) + _GENERIC * box.width)[:, None], 50, axis=1)
+        points[unbounded.axis] = side * (1 - gap * np.linspace(1, 2, 50))  # several, as it may oscillate
+        sizes.append(float(_sizes(expression, points, _GENERIC).max()))
+    near, far = sizes
+    if far == 0:
+        return -math.inf
+    if not math.isfinite(far) or near == 0:
+        return math.inf
+    return round(math.log(far / near) / math.log(_GAPS[0] / _GAPS[1]), 1)
+
+
+def _unheld(expression: Expr, axis: int) -> Expr:
+    """Holding or integrating along the other axes does not change how an expression grows along this one."""
+    across = [node for node in walk(expression, stop=Held) if isinstance(node, Held) and axis not in node.axes]
+    return expression.xreplace({node: _unheld(node.args[0], axis) for node in across})
+
+
+def _far_growth(node: Held, unbounded: Unbounded, box: Box) -> float:
+    """That of what an integral, an extreme or a value at infinity takes from far away. The node is in the box."""
+    sides = unbounded.sides if type(node) is not Held else [side for side in unbounded.sides if node.args[2] == side]
+    terms = _terms(_unheld(node.args[0], unbounded.axis))
+    return max((growth(term, unbounded, side, box) for term in terms for side in sides), default=-math.inf)
+
+
+def choose_decay(unbounded: Unbounded, physical: Physical, scope: Scope, box: Box) -> dict[int, int]:
+    """For each field, the least power of 1/x that keeps the problem's integrands bounded in the box.
+
+    Otherwise the least error far out would be integrated over an infinite length. An integral exists only if its fields
+    decay, so building that in loses no solution.
+    """
+    decay: dict[int, int] = {}
+    vanishing = _set_to_zero(physical.conditions, unbounded)
+    for node in find(Held, *physical.expressions):
+        fields = {jet.unknown for jet in find(Jet, node) if unbounded.axis in scope.free_axes(jet)}
+        if unbounded.axis not in node.axes or not fields:
+            continue
+        for power in range(_MAX_DECAY + 1):
+            trial = decay | {index: max(power, decay.get(index, 0)) for index in fields & vanishing or fields}
+            trial_scope = replace(scope, maps={**scope.maps, unbounded.axis: replace(unbounded, decay=trial)})
+            if _far_growth(trial_scope.in_box(regular(node)), unbounded, box) <= 0:
+                decay = trial
+                break
+    return {index: power for index, power in decay.items() if power}
+
+
+def _set_to_zero(conditions: Sequence[Placed], unbounded: Unbounded) -> set[int]:
+    """The fields that a condition such as 'u = 0 at x = inf' or 'u = 0 on boundary' makes vanish."""
+    far = [each for each in conditions if not each.fixed or each.fixed.get(unbounded.axis) in unbounded.sides]
+    values = [part for each in far for part in each.residuals if isinstance(part, Jet) and not any(part.orders)]
+    return {value.unknown for value in values}
+
+
+def refuse_divergent(expressions: Sequence[Expr], scope: Scope, box: Box) -> None:
+    """The expressions are in the box."""
+    for unbounded, node in itertools.product(unbounded_maps(scope), find(Held, *expressions)):
+        if unbounded.axis in node.axes and _far_growth(node, unbounded, box) > 0:
+            raise InputError(
+                f"this is infinite, or the least error at large {scope.coordinates[unbounded.axis]} would make it so. "
+                "If it is finite because an unknown dies away, put it in [outputs], and the solve builds that in. "
+                "Where an unknown tends to a constant, solve for its difference from that."
+            )
+
+
+def _terms(residual: Expr) -> list[Expr]:
+    """The residual, and the coefficient of each jet and held value in it."""
+    leaves = [node for node in walk(residual, stop=Held) if isinstance(node, Jet | Held)]
+    return [residual, *(partial(residual, leaf) for leaf in leaves)]
+
+
+def weight(residual: Expr, patches: Sequence[Patch], scope: Scope, box: Box) -> Expr:
+    """The power of 1/x that leaves an equation's largest coefficient finite, and not zero, at infinity.
+
+    Without it a Laplacian would fade as x⁻⁴ and hardly be enforced far out, and a potential x² would swamp the rest.
+    """
+    factor = sp.S.One
+    for unbounded in unbounded_maps(scope):
+        if not any(patch.box.width[unbounded.axis] for patch in patches):
+            continue
+        terms = _terms(_unheld(residual, unbounded.axis))
+        power = max(growth(term, unbounded, side, box) for term in terms for side in unbounded.sides)
+        if power > _MAX_GROWTH:
+            name = scope.coordinates[unbounded.axis]
+            raise InputError(
+                f"a term grows exponentially, or is not a number, as {name} goes to infinity. Divide the equation by "
+                f"it, write it with exp(-{name}) or tanh, or end the range where the solution has died away."
+            )
+        if power > -_MAX_GROWTH:
+            factor *= unbounded.gap ** math.ceil(power)
+    return factor
+
+
+def at_infinity(residual: Expr, unbounded: Unbounded, side: int, scope: Scope, box: Box) -> Expr | None:
+    """What a condition says at infinity, or None where every bounded solution meets it, as with u_x = 0."""
+    name = scope.coordinates[unbounded.axis]
+    residual = residual.xreplace(
+        {node: sp.Integer(side * (node.axis == unbounded.axis)) for node in find(Normal, residual)}
+    )
+    jets = [node for node in walk(residual, stop=Held) if isinstance(node, Jet)]
+    fading = {jet: sp.S.Zero for jet in jets if growth(partial(residual, jet), unbounded, side, box) < 0}
+    left = residual.xreplace(fading)
+    powers = [growth(term, unbounded, side, box) for term in _terms(left)]
+    if not find(Jet, left) and max(powers) < 0:
+        return None
+    if not find(Jet, left) or max(powers) > 0:
+        raise InputError(
+            f"this makes an unknown grow without bound as {name} goes to infinity. Solve for what is left when that "
+            f"growth is taken away: for f_{name} = 1 there, make g = f - {name} the unknown."
+        )
+    return left
