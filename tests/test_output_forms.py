@@ -6,7 +6,7 @@ import pytest
 
 from colloca import InputError, Problem
 from colloca.language.grammar import parse
-from colloca.language.nodes import Coordinate, Extreme, Held, Integrated, Summed, find
+from colloca.language.nodes import Coordinate, Derived, Extreme, Held, Integrated, Summed, find
 
 
 def square(**keys):
@@ -73,6 +73,13 @@ def test_integral_over_the_boundary_of_a_box(keys, integrand, expected):
     assert float(by_quadrature(problem.expression(f"integral({integrand}, boundary)"), problem)) == pytest.approx(
         expected
     )
+
+
+def test_fluxes_can_be_kept_as_written():
+    problem = square(equations="div((1 + u)*grad(u)) + diff(u^2, y) = 1")
+    (residual,) = problem.equations_with(Derived)
+    fluxes = {(problem.expression(text), axis) for text, axis in [("(1 + u)*u_x", 0), ("(1 + u)*u_y", 1), ("u^2", 1)]}
+    assert {node.args for node in find(Derived, residual)} == fluxes
 
 
 def by_quadrature(expression, problem):

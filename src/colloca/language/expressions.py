@@ -443,7 +443,10 @@ class Reader:
             wide = self.scope.vector and trees[1].children[0] == self.scope.vector.name
             for _ in range(int(order)):
                 bound(components(first, expand=False), self._sizes, 3)
-                first = calculus.along_each(first, axes) if wide else componentwise(calculus.diff, first, axes[0])
+                if wide:
+                    first = calculus.along_each(first, axes)
+                else:
+                    first = componentwise(self.scope.differentiate, first, axes[0])
             return first
         values = [first, *(self.value(tree, text) for tree in trees[1:])]
         if name in _VECTOR:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy as sp
@@ -49,6 +49,7 @@ class Scope:
     parameters: tuple[int, ...] = ()  # the axes of constants that are solved for over a range
     faces: tuple[Face, ...] = ()  # across the axes that no shape supplies
     maps: Mapping[int, Map] = field(default_factory=dict)  # of the ranges that are unbounded or that move
+    differentiate: Callable[[Expr, int], Expr] = diff  # how diff(e, x) and div take a derivative
     has_units: bool = False  # whether any number in the problem carries one
     outputs: tuple[str, ...] = ()  # the definitions that come from [outputs]
 
@@ -157,4 +158,5 @@ class Scope:
         return [axis for axis in axes if not self.vector or axis not in self.vector.axes[1:]]
 
     def space(self) -> Space:
-        return space_for(self.system, {self.coordinates[axis]: axis for axis in self.space_axes}, self.vector)
+        space = space_for(self.system, {self.coordinates[axis]: axis for axis in self.space_axes}, self.vector)
+        return replace(space, differentiate=self.differentiate)

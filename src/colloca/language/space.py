@@ -1,7 +1,8 @@
 """Vector calculus over the space coordinates, Cartesian or about an axis or a centre."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import sympy as sp
 
@@ -25,6 +26,7 @@ class Space:
     axes: tuple[int, ...]
     lengths: tuple[Expr, ...]  # of a unit step in each coordinate
     volume: Expr
+    differentiate: Callable[[Expr, int], Expr] = field(default=diff, kw_only=True)  # for the components under div
 
     def normal(self) -> Value:
         return tuple(Normal.of(axis) for axis in self.axes)
@@ -44,8 +46,11 @@ class Space:
             return tuple(self.div(row) for row in value)
         if not isinstance(value, tuple) or len(components(value)) != len(self.axes):
             raise InputError(f"div needs a vector with {len(self.axes)} components, one for each space coordinate.")
-        terms = zip(components(value), self.axes, self.lengths)
-        return sp.Add(*((diff(part, a) + part * diff(self.volume, a) / self.volume) / h for part, a, h in terms))
+        terms = []
+        for part, axis, length in zip(components(value), self.axes, self.lengths):
+            spreading = diff(self.volume, axis) / self.volume
+            terms.append((self.differentiate(part, axis) + part * spreading) / length)
+        return sp.Add(*terms)
 
     def laplace(self, value: Value) -> Value:
         return self.div(self.grad(value))

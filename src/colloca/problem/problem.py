@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -206,6 +206,16 @@ class Problem:
     def _analysis(self) -> Analysis:
         """One for checking a further text."""
         return self.dimensions.copy() if self.dimensions else Analysis(Reader(self.scope))
+
+    def equations_with(self, differentiate: Callable[[Expr, int], Expr]) -> list[Expr]:
+        """The equations' residuals as written, with `differentiate` for the derivatives that diff and div take.
+
+        Where a range is mapped, those are not derivatives along the box's axes, so they are worked out as usual.
+        """
+        if self.scope.maps:
+            return [residual for equation in self.equations for residual in equation.written]
+        reader = Reader(replace(self.scope, differentiate=differentiate))
+        return [residual for equation in self.equations for residual in reader.equation(equation.text)]
 
     def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:
         """The regions of the materials, cut further where `sources` switch and along some planes."""
