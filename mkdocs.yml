@@ -8,6 +8,7 @@ nav:
   - language.md
   - verdict.md
   - shapes.md
+  - outputs.md
   - inverse.md
   - dimensions.md
   - usage.md

@@ -208,7 +208,7 @@ class _Switch:
         flags = self.may_switch(boxes)
         if flags.any():
             values = boxes.values(expression)
-            above = (values > 0).any(axis=1)
+            above = np.any(values > 0, axis=1)
             flags &= above != (values < 0).any(axis=1)
         if flags.any():
             side = np.where(above[flags], 1.0, -1.0)
@@ -227,6 +227,10 @@ class _Windows:
     """Switches in the same leaves. Two that lie apart, but between the same samples, enclose an unseen window."""
 
     switches: tuple[_Switch, ...]
+
+    @property
+    def argument(self) -> _Argument:
+        return self.switches[0].argument
 
     def hidden(self, boxes: _Boxes) -> Bools:
         flags = np.zeros(boxes.count, bool)
@@ -269,16 +273,17 @@ def _lie_apart(first: Expr, second: Expr, start: Leaves, end: Leaves) -> Bools:
 class _Table:
     """A supplied function that can bound itself."""
 
-    node: Expr
+    argument: _Argument
 
     def hidden(self, boxes: _Boxes) -> Bools:
-        bounds = boxes.bounds(self.node)
-        values = boxes.values(self.node)
+        node = self.argument.expression
+        bounds = boxes.bounds(node)
+        values = boxes.values(node)
         margin = TABLE_MARGIN * np.ptp(values, axis=1) + SIDE_MARGIN * magnitude(bounds).high
         flags = (bounds.high > values.max(axis=1) + margin) | (bounds.low < values.min(axis=1) - margin)
         if flags.any():  # an enclosure may be loose even at a point, and splitting would not mend that
-            points = {leaf: boxes.values(leaf)[flags] for leaf in self.node.free_symbols}
-            seen = enclose(self.node, {leaf: Interval(each, each) for leaf, each in points.items()})
+            points = {leaf: boxes.values(leaf)[flags] for leaf in node.free_symbols}
+            seen = enclose(node, {leaf: Interval(each, each) for leaf, each in points.items()})
             bounds = _picked(bounds, flags)
             margin = margin[flags]
             flags[flags] = (bounds.high > seen.high.max(axis=1) + margin) | (bounds.low < seen.low.min(axis=1) - margin)
@@ -299,7 +304,7 @@ class Features:
             poles = [_near_pole(node) for node in nodes if node.is_Pow and node.exp.is_Number and node.exp < 0]
         self._switches = [_Switch(_Argument(argument)) for argument in switch_arguments(nodes)]
         self._watches: list[_Peak | _NearPole | _Switch | _Windows | _Table] = [*peaks, *poles, *self._switches]
-        self._watches += [_Table(node) for node in nodes if isinstance(node, Supplied)]
+        self._watches += [_Table(_Argument(node)) for node in nodes if isinstance(node, Supplied)]
         by_leaves: dict[tuple[Expr, ...], list[_Switch]] = {}
         for switch in self._switches:
             by_leaves.setdefault(tuple(switch.argument.leaves), []).append(switch)
@@ -312,11 +317,20 @@ class Features:
     def hidden(self, low: Leaves, high: Leaves, samples: Leaves) -> Bools:
         """In which boxes a feature lies between the samples, without their showing it."""
         flags = _no_flags(low)
-        if self._watches and len(flags):
+        for each in self.hidden_in(low, high, samples).values():
+            flags |= each
+        return flags
+
+    def hidden_in(self, low: Leaves, high: Leaves, samples: Leaves) -> dict[Expr, Bools]:
+        """For each leaf, the boxes that hide a feature which depends on it. Only those leaves need be narrowed."""
+        flags = {leaf: _no_flags(low) for leaf in self.leaves}
+        if self._watches and len(_no_flags(low)):
             with np.errstate(all="ignore"):
                 boxes = _Boxes(low, high, samples, self.leaves)
                 for watch in self._watches:
-                    flags |= watch.hidden(boxes)
+                    hidden = watch.hidden(boxes)
+                    for leaf in watch.argument.leaves:
+                        flags[leaf] |= hidden
         return flags
 
     def switching(self, low: Leaves, high: Leaves) -> Bools:

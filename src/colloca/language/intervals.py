@@ -181,9 +181,29 @@ def _evaluated(function: type) -> Callable[[Array], Array]:
     return lambda values: evaluate(node, {argument: values})
 
 
+def _product(*factors: Interval) -> Interval:
+    return functools.reduce(_times, factors)
+
+
+def _cot(x: Interval) -> Interval:
+    return _tan(Interval(math.pi / 2 - x.high, math.pi / 2 - x.low))
+
+
+def _sech(x: Interval) -> Interval:
+    return _reciprocal(_cosh(x))
+
+
+def _larger(x: Interval, y: Interval) -> Interval:
+    return Interval(np.maximum(x.low, y.low), np.maximum(x.high, y.high))
+
+
+def _positive(x: Interval) -> Interval:
+    return Interval(1.0 * (x.low > 0), 1.0 * (x.high > 0))
+
+
 RULES: dict[type, Callable[..., Interval]] = {
     sp.Add: _sum,
-    sp.Mul: lambda *factors: functools.reduce(_times, factors),
+    sp.Mul: _product,
     sp.Pow: _general_power,
     Exp: _monotone(np.exp),
     sp.exp: _monotone(np.exp),
@@ -191,7 +211,7 @@ RULES: dict[type, Callable[..., Interval]] = {
     sp.sin: _wave(np.sin, math.pi / 2),
     sp.cos: _wave(np.cos, 0.0),
     sp.tan: _tan,
-    sp.cot: lambda x: _tan(Interval(math.pi / 2 - x.high, math.pi / 2 - x.low)),
+    sp.cot: _cot,
     sp.asin: _monotone(np.arcsin, -1.0, 1.0),
     sp.acos: _monotone(np.arccos, -1.0, 1.0),
     sp.atan: _monotone(np.arctan),
@@ -199,11 +219,11 @@ RULES: dict[type, Callable[..., Interval]] = {
     sp.sinh: _monotone(np.sinh),
     sp.cosh: _cosh,
     sp.tanh: _monotone(np.tanh),
-    sp.sech: lambda x: _reciprocal(_cosh(x)),
+    sp.sech: _sech,
     sp.erf: _monotone(_evaluated(sp.erf)),
     sp.erfc: _monotone(_evaluated(sp.erfc)),
     Magnitude: magnitude,
-    Larger: lambda x, y: Interval(np.maximum(x.low, y.low), np.maximum(x.high, y.high)),
-    Positive: lambda x: Interval(1.0 * (x.low > 0), 1.0 * (x.high > 0)),
+    Larger: _larger,
+    Positive: _positive,
     Where: _where,
 }

@@ -33,9 +33,6 @@ class Absent:
         )
 
 
-absent = Absent
-
-
 def parameters_of(function: Callable[..., Any], coordinates: tuple[str, ...]) -> list[str]:
     if isinstance(function, Absent):
         return list(function.parameters)

@@ -54,7 +54,7 @@ def _scanned_bounds(function: Callable[..., Floats], lows: list[Floats], highs: 
     """The least and greatest values on a grid over each box, its sides included."""
     low = np.array(lows)
     width = np.array(highs) - low
-    is_finite = np.isfinite(width).all(axis=0)
+    is_finite = np.all(np.isfinite(width), axis=0)
     if not is_finite.any():
         return np.full(len(is_finite), -np.inf), np.full(len(is_finite), np.inf)
     per_box = max(SCAN_POINTS / len(is_finite), LEAST_SCAN)

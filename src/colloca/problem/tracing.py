@@ -118,7 +118,8 @@ class _Interpreter:
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], map(np.asarray, [*program.consts, *inputs])))
 
         def read(variable: Any) -> Numbers:
-            return np.asarray(variable.val, variable.aval.dtype) if isinstance(variable, Literal) else values[variable]
+            dtype = variable.aval.dtype
+            return np.asarray(variable.val, dtype) if isinstance(variable, Literal) else values[variable]
 
         for equation in jaxpr.eqns:
             if any(map(_is_exotic, equation.outvars)):
@@ -198,7 +199,8 @@ def _computed(equation: Any, operands: list[Numbers]) -> Numbers:
         combine = np.frompyfunc(_ELEMENTWISE[_REDUCTIONS[primitive]], 2, 1)
         return np.array(functools.reduce(combine.reduce, sorted(parameters["axes"])[::-1], operands[0]), object)
     if primitive == "dot_general" and not parameters["dimension_numbers"][1][0]:
-        return np.array(np.tensordot(*map(_symbolic, operands), parameters["dimension_numbers"][0]), object)
+        left, right = map(_symbolic, operands)
+        return np.array(np.tensordot(left, right, parameters["dimension_numbers"][0]), object)
     on_integers = made in "iu" and primitive in ("div", *_LOGICAL)
     if primitive not in _ELEMENTWISE or on_integers or (primitive == "select_n" and len(operands) != 3):
         raise Untraceable

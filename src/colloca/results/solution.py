@@ -5,23 +5,23 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats
 from colloca.assess.diagnosis import Diagnosis
-from colloca.discretise.system import formula_in
+from colloca.assess.outputs import assess_outputs, error_bars, reported, values
 from colloca.errors import InputError, suggest
 from colloca.language.complex import real_parts
 from colloca.language.expressions import Reader
-from colloca.language.nodes import Integrated, Summed, find
+from colloca.language.nodes import Expr
 from colloca.language.vectors import Vector
 from colloca.linalg.machine import tuned
-from colloca.networks.trial import Windows
+from colloca.networks.taylor import Plan
+from colloca.networks.trial import Field, Windows
 from colloca.problem.functions import without_absent
-from colloca.problem.patches import Patch
 from colloca.problem.problem import Problem
 from colloca.problem.reading import scalar
 from colloca.results import storage
@@ -32,7 +32,30 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import Dataset
 
-_CHUNK = 500_000  # numbers in the jets of one unknown
+ERROR_FACTOR = 1.3  # allows for the reference solution's own error, where the report gives no factor
+_NOISE_STEP = 1e-2  # in standard deviations: small enough for a linear effect
+_UNCERTAINTY = re.compile(r"\s*(error|stderr)\((.*)\)\s*", re.DOTALL)
+
+
+class Estimate(NamedTuple):
+    """An output. The value is None where it is infinite, and the absolute error where no honest figure exists."""
+
+    value: float | None
+    error: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Perturbed:
+    """A field plus a small multiple of another, on the cells of the first."""
+
+    field: Field
+    change: Field
+
+    def jets(self, points: Floats, plan: Plan) -> Floats:
+        return self.field.jets(points, plan) + _NOISE_STEP * self.change.jets(points, plan)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.field, name)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -40,12 +63,12 @@ class Solution:
     """Call it to evaluate an expression: `solution("u_x", t=1.5, x=xs)`."""
 
     problem: Problem
-    field: Windows
+    field: Any  # a Field, with the `modes` of its noise if it is a fit
     report: dict[str, Any]  # what report.json holds
     history: History
     unfinished: Mapping[str, Any] | None = None  # what `resume` needs
-    reference: Any = None  # the reference solution, which gives error bars
-    modes: tuple[Any, ...] = ()  # for each eigenmode, its field and its reference solution
+    reference: Field | None = None  # the reference solution, which gives error bars
+    modes: tuple[tuple[Field, Field | None], ...] = ()  # for each eigenmode, its field and its reference solution
 
     @property
     def status(self) -> str:
@@ -61,6 +84,33 @@ class Solution:
     def diagnosis(self) -> tuple[Diagnosis, ...]:
         """Why the solve did not converge, most likely first."""
         return tuple(Diagnosis(**entry) for entry in self.report["diagnosis"])
+
+    @property
+    def outputs(self) -> dict[str, Estimate]:
+        """Each of the problem's [outputs], with its error bar."""
+        return {name: Estimate(each["value"], each["error"]) for name, each in self.report.get("outputs", {}).items()}
+
+    def mode(self, number: int) -> "Solution":
+        """Of the eigenmodes that `count` asked for, the one with that number. The lowest eigenvalue has number 1."""
+        modes = self.modes or ((self.field, self.reference),) * bool(self.problem.inferred)
+        if not modes:
+            raise InputError("this run has no modes. Ask for them in [infer], as in k = { guess = 0, count = 6 }.")
+        if number not in range(1, len(modes) + 1):
+            raise InputError(f"there is no mode {number}. Choose a whole number from 1 to {len(modes)}.")
+        if not self.modes:
+            return self
+        field, reference = modes[int(number) - 1]
+        report = dict(self.report)
+        report["inferred"] = {
+            name: entry | {"value": entry["values"][int(number) - 1]} if "values" in entry else entry
+            for name, entry in report["inferred"].items()
+        }
+        if self.problem.outputs:
+            trusted = None if self.error_estimate is None else reference
+            with tuned():
+                found = assess_outputs(self.problem, field, trusted, self._error_factor, report["tolerance"])
+            report["outputs"] = reported(self.problem, found)
+        return dataclasses.replace(self, field=field, reference=reference, report=report)
 
     def __call__(self, expression: str | None = None, /, **coordinates: ArrayLike) -> Array:
         """The expression where the coordinates' arrays broadcast to. With one unknown, the default is that unknown.
@@ -86,57 +136,66 @@ class Solution:
         except (TypeError, ValueError) as error:
             raise InputError(f"the coordinates must be numbers, in arrays that broadcast together: {error}") from None
         text = unknowns[0] if expression is None else expression
-        value = (
-            Reader(self.problem.scope).expression(text) if self.problem.scope.complex and "stderr" not in text else ()
-        )
+        may_be_complex = self.problem.scope.complex and not _UNCERTAINTY.fullmatch(text)
+        value = Reader(self.problem.scope).expression(text) if may_be_complex else ()
         is_complex = not isinstance(value, tuple) and len(real_parts(value)) > 1
         parts = self.evaluate([f"re({text})", f"im({text})"] if is_complex else [text], points.reshape(-1, len(names)))
         return (parts[0] + 1j * parts[1] if is_complex else parts[0]).reshape(points.shape[:-1])[()]
 
     def evaluate(self, expressions: Sequence[Any], points: Array) -> Array:
-        """Several expressions at points shaped (points, coordinates), as an array (expressions, points)."""
-        asked = [
-            re.fullmatch(r"\s*stderr\((.*)\)\s*", each, re.DOTALL) if isinstance(each, str) else None
-            for each in expressions
-        ]
-        if any(asked):
-            return np.array(
-                [
-                    self._stderr(match[1], points) if match else self.evaluate([each], points)[0]
-                    for each, match in zip(expressions, asked)
-                ]
-            )
-        formula = formula_in(self.problem, [self._read(e) if isinstance(e, str) else e for e in expressions])
-        points = self._admitted(points)
-        values = np.empty((len(expressions), len(points)))
-        step = (
-            100 if find((Integrated, Summed), *formula.expressions) else _CHUNK // len(formula.plan) + 100
-        )  # fewer points get finer quadrature
-        with tuned():
-            for start in range(0, len(points), step):
-                site = formula.site(points[start : start + step], Patch(self.problem.box))
-                values[:, start : start + step] = formula.values(self.field, site)
-        return values
+        """Several expressions at points shaped (points, coordinates), as an array (expressions, points).
 
-    def _read(self, text: str) -> Any:
+        A text may also be `error(e)` or `stderr(e)`, for the error bar or the standard error of an expression.
+        """
+        groups: dict[str | None, dict[int, Expr]] = {}
+        for place, each in enumerate(expressions):
+            match = _UNCERTAINTY.fullmatch(each) if isinstance(each, str) else None
+            kind, inner = match.groups() if match else (None, each)
+            groups.setdefault(kind, {})[place] = self._read(inner) if isinstance(inner, str) else inner
+        points = self._admitted(points)
+        results = np.empty((len(expressions), len(points)))
+        with tuned():
+            for kind, group in groups.items():
+                compute = {None: self._values, "error": self._error_bars, "stderr": self._standard_errors}[kind]
+                results[list(group)] = compute(list(group.values()), points)
+        return results
+
+    def _read(self, text: str) -> Expr:
         scope = without_absent(self.problem.scope, self.problem.functions)
         return scalar(Reader(scope), self.problem.domain, text)
 
-    def _stderr(self, text: str, points: Array) -> Array:
+    def _values(self, expressions: list[Expr], points: Floats) -> Floats:
+        return values(self.problem, self.field, expressions, points, self.report["tolerance"])[0]
+
+    def _error_bars(self, expressions: list[Expr], points: Floats) -> Floats:
+        if self.reference is None or self.error_estimate is None:
+            raise InputError(
+                "error(...) compares the solution with a finer one, and this run holds none that can be trusted: it "
+                "failed, or an earlier release made it. Solve again."
+            )
+        tol = self.report["tolerance"]
+        return error_bars(self.problem, self.field, self.reference, self._error_factor, expressions, points, tol)
+
+    @property
+    def _error_factor(self) -> float:
+        return self.report.get("error_factor", ERROR_FACTOR)
+
+    def _standard_errors(self, expressions: list[Expr], points: Floats) -> Floats:
+        """The root of the summed squares of each noise mode's effect, by a forward difference."""
         if self.field.modes is None:
             raise InputError(
                 "stderr is the effect of noise in readings, and this run has no trusted fit to noisy ones."
             )
-        formula, (trial,) = formula_in(self.problem, [self._read(text)]), self.field.pieces
-        with tuned():
-            site = formula.site(self._admitted(points), Patch(self.problem.box))
-            here = formula.values(trial, site)[0]
-            return (
-                np.sqrt(
-                    sum((formula.values(trial.moved(1e-2 * mode), site)[0] - here) ** 2 for mode in self.field.modes)
-                )
-                / 1e-2
-            )
+        tol = min(self.report["tolerance"], _NOISE_STEP**3)
+        here = values(self.problem, self.field, expressions, points, tol)[0]
+        variance = np.zeros(here.shape)
+        for mode in self.field.modes:
+            if isinstance(self.field, Windows):  # its modes are steps in the weights
+                moved: Field = self.field.pieces[0].moved(_NOISE_STEP * mode)
+            else:
+                moved = _Perturbed(self.field, mode)
+            variance += (values(self.problem, moved, expressions, points, tol)[0] - here) ** 2
+        return np.sqrt(variance) / _NOISE_STEP
 
     def _admitted(self, points: Array) -> Array:
         box, admitted = self.problem.box, self.problem.domain.admitted(points)
@@ -199,10 +258,10 @@ class Solution:
                 "That is at random points, which in many dimensions never come near the centre or the diagonal. "
                 f"The error is {centre} around the centre, and {diagonal} around the diagonal."
             )
-        for name, entry in self.report["inferred"].items():
-            value, error = entry["value"], entry["stderr"]
-            digits = int(np.clip(np.log10(abs(value) / error + 1) + 2.5, 2, 10)) if error else 10
-            lines.append(f"{name} = {value:.{digits}g}{f' ± {error:.2g} (standard error)' if error else ''}")
+        lines += [self._inferred_line(name, entry) for name, entry in self.report["inferred"].items()]
+        lines += [self._output_line(name, estimate) for name, estimate in self.outputs.items()]
+        if self.outputs and self.problem.scope.parameters:
+            lines.append("The outputs are given at the middle of each parameter's range.")
         if "minimum" in self.report:
             lines.append(f"The least cost is {self.report['minimum']:.6g}.")
         for entry in self.report.get("data", []):
@@ -212,6 +271,27 @@ class Solution:
                 f"{entry['misfit']:.2g} (RMS).{caveat * (entry['patterned'] and self.field.modes is not None)}"
             )
         return "\n".join([*lines, *(f"{each.kind}: {each.message}" for each in self.diagnosis)])
+
+    def _inferred_line(self, name: str, entry: Mapping[str, Any]) -> str:
+        if "values" in entry:
+            digits = _digits(1.0, self.error_estimate or self.report["tolerance"])
+            return f"{name} = {', '.join(f'{value:.{digits}g}' for value in entry['values'])}{self._unit(name)}"
+        value, error = entry["value"], entry["stderr"]
+        if not error:
+            return f"{name} = {value:.10g}{self._unit(name)}"
+        return f"{name} = {value:.{_digits(value, error)}g} ± {error:.2g}{self._unit(name)} (standard error)"
+
+    def _output_line(self, name: str, estimate: Estimate) -> str:
+        value, error = estimate
+        if value is None:
+            return f"{name} has no finite value."
+        if error is None:
+            return f"{name} = {value:.6g}{self._unit(name)} (no error bar exists for it)"
+        return f"{name} = {value:.{_digits(value, error)}g} ± {error:.2g}{self._unit(name)}"
+
+    def _unit(self, name: str) -> str:
+        unit = self.problem.unit_of(name)
+        return f" {unit}" if unit else ""
 
     def _standing(self) -> str:
         error = self.error_estimate
@@ -224,6 +304,11 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"<Solution of {self.problem.title or ', '.join(self.problem.unknowns)!r}: {self._standing()}>"
+
+
+def _digits(value: float, error: float) -> int:
+    """As many significant digits as reach about to the error's second."""
+    return int(np.clip(np.log10(abs(value) / error + 1) + 2.5, 2, 15)) if error else 15
 
 
 def _components(vector: Vector, given: ArrayLike) -> dict[str, Any]:
