@@ -106,7 +106,7 @@ def test_places_share_out_the_boundary():
         (dict(shape="disk([0, 0], 1) - ball([0, 0, 0], 0.2)"), "flat shape"),
         (dict(shape="polygon([[0, 0], [1, 1], [1, 0], [0, 1]])"), "sides 1 and 3"),
         (dict(shape="a", a="b", b="a"), "circle"),
-        (dict(shape="s40", s0="disk([0, 0], 1)", **{f"s{n + 1}": f"s{n} + s{n}" for n in range(40)}), "200 parts"),
+        (dict(shape="s40", s0="disk([0, 0], 1)", **{f"s{n + 1}": f"s{n} + s{n}" for n in range(40)}), "5000 parts"),
         (dict(shape="mesh('absent.stl')"), "no such file"),
         (dict(shape="mesh(part.stl)"), r"mesh\('part.stl'\)"),
         (dict(shape="disk([0, 0], 1)", conditions=["u = 0 on a"], a="disk([0, 0], 0.5)"), "selects nothing"),

@@ -16,6 +16,8 @@ _ENTRIES = 40  # in the grid, for each facet
 class Facets(Surface):
     """`corners` is shaped (facets, corners, coordinates)."""
 
+    flat = True
+
     def __init__(self, corners: Array, names: frozenset[str] = frozenset()) -> None:
         edges = corners[:, 1:] - corners[:, :1]
         spans = edges[:, 0, ::-1] * [1, -1] if corners.shape[2] == 2 else np.cross(edges[:, 0], edges[:, 1]) / 2

@@ -9,10 +9,17 @@ import numpy as np
 from colloca.arrays import Array, Rng
 from colloca.geometry.box import Box
 from colloca.geometry.quadrature import panels
+from colloca.geometry.search import corners_of, overlapping
 from colloca.geometry.shapes import Shape
 from colloca.geometry.surfaces import Surface
 
 _SCAN = 4000
+_GLANCE = 16  # points that nearly always show that a surface bounds the shape somewhere
+
+
+@functools.cache
+def _spread(dimension: int, count: int) -> Array:
+    return Box((0.0,) * dimension, (1.0,) * dimension).sample(count, np.random.default_rng(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +33,21 @@ class Outline:
     def normals(self, points: Array) -> Array:
         """For points of the surface: the outward unit normal, or zero where they do not bound the shape."""
         normals, reach = self.surface.nearest(points)[1], self.shape.margin
-        sides = self.shape.sides(points, normals, reach)
+        sides = self._nearby.sides(points, normals, reach)
         for other in self.earlier:
             sides[other.sides(points, normals, reach) != 0] = 0
         return normals * sides[:, None]
+
+    @functools.cached_property
+    def _nearby(self) -> Shape:
+        return self.shape.near(self.surface.bounds)
 
     def holds(self, points: Array) -> Array:
         return self.normals(points).any(axis=1)
 
     def bears(self, points: Array, normals: Array) -> Array:
         """Which of some points of the shape's whole outline, with their normals, lie on this part."""
-        feet, own = self.surface.nearest(points)
-        borne = np.abs(feet - points).max(axis=1) <= 10 * self.shape.margin
-        borne &= np.abs(np.vecdot(own, normals)) > 0.5
+        borne = self.surface.bears(points, normals, 10 * self.shape.margin)
         for other in self.earlier:
             borne[borne] = other.sides(points[borne], normals[borne], 4 * self.shape.margin) == 0
         return borne
@@ -46,8 +55,14 @@ class Outline:
     @functools.cached_property
     def scan(self) -> Array:
         """Many points, some of them gathered at small features."""
-        spread = Box((0.0,) * (self.shape.dimension - 1), (1.0,) * (self.shape.dimension - 1))
-        points = self.surface.at(spread.sample(2 * _SCAN, np.random.default_rng(0)), _SCAN)
+        return np.vstack([self._tried(_SCAN), self._tried(_GLANCE)])
+
+    @property
+    def exists(self) -> bool:
+        return bool(len(self._tried(_GLANCE)) or len(self.scan))
+
+    def _tried(self, count: int) -> Array:
+        points = self.surface.at(_spread(self.shape.dimension - 1, 2 * count), count)
         return points[self.holds(points)]
 
     def changes(self, state: Callable[[Array], Array]) -> Array:
@@ -91,17 +106,29 @@ def switches(state: Callable[[Array], Array], scan: Array, halvings: int = 44) -
 
 
 def outlines(shape: Shape) -> list[Outline]:
-    found = []
+    found, (low, high) = [], corners_of(leaf.bounds for leaf in shape.leaves)
     for place, leaf in enumerate(shape.leaves):
-        touching = tuple(other for other in shape.leaves[:place] if other.bounds.overlap(leaf.bounds))
-        found += [Outline(shape, surface, touching) for surface in leaf.surfaces]
-    return [outline for outline in found if len(outline.scan)]
+        touching = [shape.leaves[other] for other in overlapping(low[:place], high[:place], leaf.bounds, shape.margin)]
+        for surface in leaf.surfaces:
+            sharing = tuple(other for other in touching if shared_surfaces(other, surface, 10 * shape.margin))
+            found.append(Outline(shape, surface, sharing))
+    return [outline for outline in found if outline.exists]
+
+
+def shared_surfaces(shape: Shape, surface: Surface, reach: float) -> list[Surface]:
+    """Those of a shape's surfaces that may have a part in common with another surface."""
+    near = [shape.surfaces[place] for place in overlapping(*shape.surface_bounds, surface.bounds, reach)]
+    return [own for own in near if own is surface or own.may_share(surface, reach)]
 
 
 def tight_bounds(parts: Sequence[Outline]) -> Box:
     """The least box around the outlines, or one larger by the spacing of their scans."""
     shape = parts[0].shape
-    seen = Box.around(np.vstack([part.scan for part in parts]))
+    first, *others = sorted(parts, key=lambda part: -part.surface.measure)
+    seen = Box.around(first.scan)
+    for part in others:
+        if seen.overlap(part.surface.bounds) != part.surface.bounds:
+            seen = Box.around(np.vstack([part.scan, seen.low, seen.high]))
     slack = 0.03 * np.max([part.surface.measure ** (1 / (shape.dimension - 1)) for part in parts])
     # Nearly always each bound is that of one of the plain shapes.
     ends = np.array([end for leaf in shape.leaves for end in (leaf.bounds.low, leaf.bounds.high)])

@@ -1,10 +1,11 @@
 """Finding which of many axis-aligned boxes meet other boxes, or hold points, without trying every pair."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from colloca.arrays import Bools, Floats, Ints
+from colloca.geometry.box import Box
 
 _BRANCHES = 4  # children of a node of the hierarchy
 _FEW_BOXES = 4  # up to this many, sorting the points costs more than it saves
@@ -23,6 +24,17 @@ def between(points: Floats, low: Floats, high: Floats) -> Bools:
     for axis in range(points.shape[1]):
         inside &= (low[..., axis] <= points[:, axis]) & (points[:, axis] <= high[..., axis])
     return inside
+
+
+def overlapping(low: Floats, high: Floats, box: Box, reach: float) -> Ints:
+    """Which of some boxes come within `reach` of another."""
+    return np.flatnonzero(between(np.clip(box.low, low, high), np.subtract(box.low, reach), np.add(box.high, reach)))
+
+
+def corners_of(boxes: Iterable[Box]) -> tuple[Floats, Floats]:
+    """Their low corners and their high ones."""
+    low, high = zip(*((box.low, box.high) for box in boxes))
+    return np.array(low), np.array(high)
 
 
 def members(points: Floats, low: Floats, high: Floats) -> Iterator[tuple[int, Ints]]:

@@ -10,9 +10,11 @@ import numpy as np
 from colloca.arrays import Array, total
 from colloca.geometry.box import Box
 from colloca.geometry.facets import Facets
-from colloca.geometry.search import members
+from colloca.geometry.search import corners_of, members, overlapping
 from colloca.geometry.sheets import Panels, Quadric, Sheet
 from colloca.geometry.surfaces import Cap, Oval, Sphere, Surface, Tube, unit
+
+_NEAR = 100  # margins around a box, further than any test for the side of an outline reaches
 
 
 class Shape(ABC):
@@ -27,6 +29,18 @@ class Shape(ABC):
     @abstractmethod
     def sheets(self) -> list[Sheet]:
         """Surfaces that between them hold its outline."""
+
+    @abstractmethod
+    def extent(self, direction: Array) -> float:
+        """A bound on direction·x over its points. For a plain shape it is the least one."""
+
+    def near(self, box: Box) -> "Shape":
+        """A shape that is the same in and just around a box, and perhaps of fewer parts."""
+        return self
+
+    @functools.cached_property
+    def surface_bounds(self) -> tuple[Array, Array]:
+        return corners_of(surface.bounds for surface in self.surfaces)
 
     @property
     def leaves(self) -> list["Shape"]:
@@ -51,8 +65,13 @@ class Shape(ABC):
     def entered(self, points: Array, reach: float) -> Array:
         """The points, with those on the outline or just outside it moved in by `reach`. The rest outside are NaN."""
         moved = np.where(self.contains(points)[:, None], points, np.nan)
-        gaps = [np.linalg.norm(surface.nearest(points)[0] - points, axis=1) for surface in self.surfaces]
-        close = np.flatnonzero(np.fmin.reduce(gaps) < 2 * reach)
+        low, high = self.surface_bounds
+        beside = np.zeros(len(points), bool)
+        for place, rows in members(points, low - 2 * reach, high + 2 * reach):
+            beside[rows] |= (
+                np.linalg.norm(self.surfaces[place].nearest(points[rows])[0] - points[rows], axis=1) < 2 * reach
+            )
+        close = np.flatnonzero(beside)
         moved[close] = np.nan  # where two outlines coincide, `contains` can be true far from any material
         for directions in _directions(self.dimension):
             if not close.size:
@@ -91,6 +110,9 @@ class Polytope(Shape):
         counts = [len(group.corners) for group in self.surfaces]
         return [Panels(np.vstack([group.corners for group in self.surfaces]), np.repeat(range(len(counts)), counts))]
 
+    def extent(self, direction: Array) -> float:
+        return float((self.facets.corners @ direction).max())
+
 
 class Block(Polytope):
     """A rectangle or a box."""
@@ -113,6 +135,7 @@ class Round(Shape):
     def __init__(self, centre: Array, axes: Array) -> None:
         self.centre, self.inverse, reach = centre, np.linalg.inv(axes), np.linalg.norm(axes, axis=0)
         self.bounds = Box.around([centre - reach, centre + reach])
+        self.axes = axes
         self.surfaces = [Oval(centre, axes) if len(centre) == 2 else Sphere(centre, float(reach[0]))]
 
     def contains(self, points: Array) -> Array:
@@ -121,13 +144,16 @@ class Round(Shape):
     def sheets(self) -> list[Sheet]:
         return [Quadric(self.centre, self.inverse @ self.inverse.T, np.zeros(self.dimension), -1.0, self.bounds)]
 
+    def extent(self, direction: Array) -> float:
+        return float(self.centre @ direction + np.linalg.norm(self.axes @ direction))
+
 
 class Cylinder(Shape):
     def __init__(self, start: Array, end: Array, radius: float) -> None:
         frame = np.vstack([radius * np.linalg.svd([end - start])[2][1:], end - start])
         self.start, self.inverse, reach = start, np.linalg.inv(frame), np.linalg.norm(frame[:2], axis=0)
         self.bounds = Box.around([start - reach, start + reach, end - reach, end + reach])
-        self.ends = {Box.around([centre - reach, centre + reach]): centre for centre in (start, end)}
+        self.frame = frame
         self.surfaces = [Tube(start, frame), Cap(start, frame), Cap(end, frame)]
 
     def contains(self, points: Array) -> Array:
@@ -136,8 +162,13 @@ class Cylinder(Shape):
 
     def sheets(self) -> list[Sheet]:
         across, along = self.inverse[:, :2], self.inverse[:, 2]
-        caps = [Quadric.plane(centre, along, bounds) for bounds, centre in self.ends.items()]
+        ends = self.start, self.start + self.frame[2]
+        caps = [Quadric.plane(centre, along, cap.bounds) for centre, cap in zip(ends, self.surfaces[1:])]
         return [Quadric(self.start, across @ across.T, np.zeros(3), -1.0, self.bounds), *caps]
+
+    def extent(self, direction: Array) -> float:
+        *across, along = self.frame @ direction
+        return float(self.start @ direction + np.linalg.norm(across) + max(along, 0))
 
 
 class Combined(Shape):
@@ -161,14 +192,23 @@ class Combined(Shape):
     def sheets(self) -> list[Sheet]:
         return [sheet for leaf in self.leaves for sheet in leaf.sheets()]
 
+    def extent(self, direction: Array) -> float:
+        return max(leaf.extent(direction) for leaf in self.leaves)
+
+    def near(self, box: Box) -> Shape:
+        rest = []
+        for symbol, parts, low, high in self._steps:
+            kept = range(len(parts)) if symbol == "&" else overlapping(low, high, box, _NEAR * self.margin)
+            rest += [(symbol, parts[place].near(box)) for place in kept]
+        return Combined(self.first.near(box), rest) if rest else self.first.near(box)
+
     @functools.cached_property
     def _steps(self) -> list[tuple[str, list[Shape], Array, Array]]:
         """Runs of parts with the same operation, and their bounds."""
         steps = []
         for symbol, run in itertools.groupby(self.rest, key=lambda step: step[0]):
             parts = [part for _, part in run]
-            low, high = np.array([part.bounds.low for part in parts]), np.array([part.bounds.high for part in parts])
-            steps.append((symbol, parts, low, high))
+            steps.append((symbol, parts, *corners_of(part.bounds for part in parts)))
         return steps
 
     def contains(self, points: Array) -> Array:

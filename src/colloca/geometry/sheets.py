@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from colloca.arrays import Floats, Ints
+from colloca.arrays import Floats, Ints, total
 from colloca.geometry.box import Box
 
 Field: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]  # from points to a function's values and gradients
@@ -23,7 +23,8 @@ class Panels:
     groups: Ints  # facets of different groups never count as one face
 
     def mapped(self, matrix: Floats, shift: Floats) -> "Panels":
-        return Panels(self.corners @ matrix + shift, self.groups)
+        # Term by term, since a matrix product may round two copies of one corner differently.
+        return Panels(total(self.corners[..., [axis]] * row for axis, row in enumerate(matrix)) + shift, self.groups)
 
     def extruded(self, low: float, high: float) -> "Panels":
         bottom = np.pad(self.corners, ((0, 0), (0, 0), (0, 1)), constant_values=low)

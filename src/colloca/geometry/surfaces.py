@@ -15,6 +15,8 @@ def unit(vectors: Array) -> Array:
 class Surface(ABC):
     measure: float  # its length or area
     bounds: Box  # that hold it
+    flat = False  # whether it is made of flat pieces
+    closed = False  # whether it is the whole of one smooth, closed surface, with the tightest bounds
     names: frozenset[str] = frozenset()  # the groups that a mesh file puts it in
 
     @abstractmethod
@@ -27,6 +29,20 @@ class Surface(ABC):
     @abstractmethod
     def nearest(self, points: Array) -> tuple[Array, Array]:
         """Points of the surface near the given ones, NaN where none is found, and a unit normal of either sign."""
+
+    def bears(self, points: Array, normals: Array, reach: float) -> Array:
+        """Which points are within `reach` of it, and have about its normal: along an edge, that tells the face."""
+        feet, own = self.nearest(points)
+        return (np.abs(feet - points).max(axis=1) <= reach) & (np.abs(np.vecdot(own, normals)) > 0.5)
+
+    def may_share(self, other: "Surface", reach: float) -> bool:
+        """False where the two surely have no part in common, apart from lines and points."""
+        if self.flat != other.flat:
+            return False
+        ends = np.array([[each.bounds.low, each.bounds.high] for each in (self, other)])
+        if self.closed and other.closed:
+            return bool(np.ptp(ends, axis=0).max() <= reach)
+        return bool((ends[:, 0].max(axis=0) <= ends[:, 1].min(axis=0) + reach).all())
 
     @property
     def knots(self) -> Array:
@@ -41,6 +57,8 @@ class Surface(ABC):
 
 class Oval(Surface):
     """An ellipse or a circle. The rows of `axes` are its half axes."""
+
+    closed = True
 
     def __init__(self, centre: Array, axes: Array) -> None:
         self.centre, self.axes, self.inverse = centre, axes, np.linalg.inv(axes)
@@ -62,10 +80,12 @@ class Oval(Surface):
         return self.b * ellipeinc(angles, 1 - (self.a / self.b) ** 2)
 
     def at(self, spread: Array, crowded: int = 0) -> Array:
-        lengths, table = self.measure * spread[:, 0], np.linspace(0, 2 * np.pi, 1025)
-        angles = np.interp(lengths, self._length(table), table)
-        for _ in range(3 * (self.a != self.b)):
-            angles -= (self._length(angles) - lengths) / np.hypot(self.a * np.sin(angles), self.b * np.cos(angles))
+        angles = 2 * np.pi * spread[:, 0]
+        if self.a != self.b:
+            lengths, table = self.measure * spread[:, 0], np.linspace(0, 2 * np.pi, 1025)
+            angles = np.interp(lengths, self._length(table), table)
+            for _ in range(3):
+                angles -= (self._length(angles) - lengths) / np.hypot(self.a * np.sin(angles), self.b * np.cos(angles))
         angles[:crowded] = 2 * np.pi * spread[:crowded, 0]  # which gathers them at the tips
         return self.centre + np.stack([np.cos(angles), np.sin(angles)], axis=1) @ self.axes
 
@@ -75,6 +95,8 @@ class Oval(Surface):
 
 
 class Sphere(Surface):
+    closed = True
+
     def __init__(self, centre: Array, radius: float) -> None:
         self.centre, self.radius, self.measure = centre, radius, 4 * np.pi * radius**2
         self.bounds = Box.around([centre - radius, centre + radius])
@@ -85,7 +107,7 @@ class Sphere(Surface):
 
     def at(self, spread: Array, crowded: int = 0) -> Array:
         heights = 2 * spread[:, :1] - 1
-        return self.centre + self.radius * np.hstack([np.sqrt(1 - heights**2) * _ring(spread[:, 1]), heights])
+        return self.centre + self.radius * np.hstack([np.sqrt(1 - heights**2) * ring(spread[:, 1]), heights])
 
     def nearest(self, points: Array) -> tuple[Array, Array]:
         rays = unit(points - self.centre)
@@ -106,7 +128,7 @@ class Tube(Surface):
         return np.where(along, np.nan, self.start)[None][: int(along.sum() == 1)]
 
     def at(self, spread: Array, crowded: int = 0) -> Array:
-        return self.start + np.hstack([_ring(spread[:, 1]), spread[:, :1]]) @ self.frame
+        return self.start + np.hstack([ring(spread[:, 1]), spread[:, :1]]) @ self.frame
 
     def nearest(self, points: Array) -> tuple[Array, Array]:
         local = (points - self.start) @ self.inverse
@@ -117,13 +139,15 @@ class Tube(Surface):
 class Cap(Surface):
     """A cylinder's end, in the same `frame`."""
 
+    flat = True
+
     def __init__(self, centre: Array, frame: Array) -> None:
         self.centre, self.radii, self.normal = centre, frame[:2], unit(frame[2])
         self.bounds = _around([centre], frame[:2])
         self.measure = float(np.pi * frame[0] @ frame[0])
 
     def at(self, spread: Array, crowded: int = 0) -> Array:
-        return self.centre + (np.sqrt(spread[:, :1]) * _ring(spread[:, 1])) @ self.radii
+        return self.centre + (np.sqrt(spread[:, :1]) * ring(spread[:, 1])) @ self.radii
 
     def nearest(self, points: Array) -> tuple[Array, Array]:
         local = (points - self.centre) @ self.radii.T * (np.pi / self.measure)
@@ -137,5 +161,6 @@ def _around(centres: list[Array], radii: Array) -> Box:
     return Box.around([centre + sign * reach for centre in centres for sign in (-1, 1)])
 
 
-def _ring(turns: Array) -> Array:
+def ring(turns: Array) -> Array:
+    """Points of the unit circle, at these shares of a turn."""
     return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)

@@ -6,6 +6,7 @@ turns back. Beside the last kind the integral goes as a half power of the distan
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from colloca.partition.roots import newton
 # Kinds of event. The first two may lie on a hidden part of a sheet.
 CROSSING, TURNING, CORNER, GENTLE, EDGE_TURNING = range(5)
 
+_TOUCHING = 1 - 1e-7  # the cosine between normals at a double root, which Newton finds to only four digits
 _SEEDS = np.array([0.13, 0.52, 0.89])  # Newton's starts along each axis of a box, set off from its planes of symmetry
 
 
@@ -27,17 +29,18 @@ class Events(NamedTuple):
     box: Ints
     points: Floats  # branch points are listed also where they lie outside their box
     kind: Ints
+    sheet: Ints  # -1 at an edge or a corner, where several meet
 
     @classmethod
-    def of(cls, box: Ints, points: Floats, kind: int | Ints) -> "Events":
-        return cls(box, points, np.broadcast_to(kind, box.shape))
+    def of(cls, box: Ints, points: Floats, kind: int | Ints, sheet: int | Ints = -1) -> "Events":
+        return cls(box, points, np.broadcast_to(kind, box.shape), np.broadcast_to(sheet, box.shape))
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
         return cls(*map(np.concatenate, zip(*parts)))
 
     def where(self, kept: Bools) -> "Events":
-        return Events(self.box[kept], self.points[kept], self.kind[kept])
+        return Events(*(column[kept] for column in self))
 
 
 class EventFinder:
@@ -72,7 +75,7 @@ class EventFinder:
 
     def _in_rectangles(self, low: Floats, high: Floats, axes: tuple[int, ...]) -> Events:
         hits = self.sheets.crossings(*_sides(low, high, axes[1]))
-        found = [Events.of(hits.line % len(low), hits.points, CROSSING), self._tangencies(low, high, axes)]
+        found = [Events.of(hits.line % len(low), hits.points, CROSSING, hits.sheet), self._tangencies(low, high, axes)]
         boxes, seams = self._seam_index.pairs(low - self.tolerance, high + self.tolerance)
         rows, points = self._solved(self.seams[seams], low[boxes], high[boxes], axes)
         found.append(Events.of(boxes[rows], points, CORNER))
@@ -97,7 +100,7 @@ class EventFinder:
         boxes, sheets = table.index.pairs(low - self.tolerance, high + self.tolerance)
         tiled = sheets >= table.algebraic
         rows, points = self._solved(sheets[tiled, None], low[boxes[tiled]], high[boxes[tiled]], axes)
-        on_tiles = Events.of(boxes[tiled][rows], points, TURNING)
+        on_tiles = Events.of(boxes[tiled][rows], points, TURNING, sheets[tiled][rows])
 
         # For a quadric, df/dy = 0 is a line.
         boxes, sheets = boxes[~tiled], sheets[~tiled]
@@ -110,7 +113,7 @@ class EventFinder:
         steps[:, height] = -bends[:, axes[0]] / bends[:, height]
         rows, shares = table.line_roots(sheets, origins, steps)
         points = origins[rows] + shares[:, None] * steps[rows]
-        return Events.joined([on_tiles, Events.of(boxes[rows], points, TURNING)])
+        return Events.joined([on_tiles, Events.of(boxes[rows], points, TURNING, sheets[rows])])
 
     @functools.cached_property
     def _corners(self) -> Features:
@@ -184,7 +187,11 @@ class EventFinder:
         with np.errstate(all="ignore"):
             rows, points = newton(residuals, starts, axes, scales)
         rows = owners[rows]
+        # Sheets that only touch, as at the end of a fillet, have no edge. Where one ends, a third crosses both.
+        normals = [table.normals(each, points) for each in groups[rows].T]
         kept = np.ones(len(rows), bool)
+        for one, other in itertools.combinations(normals, 2):
+            kept &= np.abs(np.vecdot(one, other)) < _TOUCHING
         for each in groups[rows].T:
             kept &= (each >= table.facets) | table.covers(each, points)
         rounded = np.column_stack([rows[kept], np.round(points[kept] / self.width, 9)])

@@ -193,9 +193,11 @@ class SurfaceSweep(Sweep):
     least_spans: Floats  # shaped like the boxes: lengths below which a piece gets fewer nodes, as one of many
 
     def relevant(self, boxes: Boxes, events: Events) -> Events:
-        values, gradients = self.finder.sheets.field(self.surfaces[boxes.origin[events.box]], events.points)
+        table, own = self.finder.sheets, self.surfaces[boxes.origin[events.box]]
+        values, gradients = table.field(own, events.points)
         reach = 20 * self.margin + 1e-7 * self.finder.width.min()
-        return events.where(np.abs(values) <= reach * np.linalg.norm(gradients, axis=1))
+        on_it = np.abs(values) <= reach * np.linalg.norm(gradients, axis=1)
+        return events.where(np.where(events.sheet < 0, on_it, table.surface[events.sheet] == own))
 
     def spans(self, boxes: Boxes, axis: int, pieces: Intervals, labels: Ints) -> Floats:
         # The sheets of one surface count as one, so an interval that holds several counts once.

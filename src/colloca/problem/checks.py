@@ -1,6 +1,7 @@
 """What can be seen to be wrong, or missing, without training."""
 
 import itertools
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from colloca.language.nodes import Expr, Held, Jet, Where, find
 from colloca.problem.evolution import order_in, state_jets
 from colloca.problem.patches import Patch, leaves
 from colloca.problem.problem import Problem
-from colloca.problem.regions import Constraint, alike, uncovered
+from colloca.problem.regions import Constraint, all_uncovered
 
 _SPELLING = {"Pow": "a root, power or division", "Mul": "a product", "Add": "a sum"}
 
@@ -36,8 +37,9 @@ def bare_boundary(problem: Problem) -> list[Patch]:
     residuals = [residual for equation in problem.equations for residual in equation.residuals]
     boundary, found = problem.domain.boundary(set.intersection(*map(set, problem.periodic))), []
     partial_equations = problem.box.dimension - len(problem.scope.parameters) > 1
-    for axis, sides in itertools.groupby(boundary, lambda face: face.face and face.face[0]):
-        bare = [part for face in sides if (part := uncovered(face, problem.conditions)).test != 0 and part.share]
+    left = all_uncovered(boundary, problem.conditions)
+    for axis, sides in itertools.groupby(left, lambda face: face.face and face.face[0]):
+        bare = [part for part in sides if part.test != 0 and part.share]
         if axis is None or (len(bare) > 2 - min(order_in(axis, residuals), 2) and partial_equations):
             found += bare
     return found
@@ -143,9 +145,10 @@ def _contradictions(problem: Problem) -> None:
         and type(jets[0]) is Jet
         and not find(Jet, partial(residual, jets[0]))
     ]
-    for first, second in itertools.combinations(setting, 2):
-        if first[3] != second[3] or not alike(first[2], second[2]):
-            continue
+    rivals = defaultdict(list)
+    for each in setting:
+        rivals[each[3], each[2].whole].append(each)
+    for first, second in (pair for group in rivals.values() for pair in itertools.combinations(group, 2)):
         shared = replace(first[2], test=first[2].test * second[2].test)
         if not shared.share:
             continue

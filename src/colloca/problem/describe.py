@@ -1,6 +1,7 @@
 """What was understood of a problem, in plain lines."""
 
 import functools
+from collections import defaultdict
 
 import numpy as np
 import sympy as sp
@@ -8,17 +9,20 @@ import sympy as sp
 from colloca.language.calculus import partial
 from colloca.language.expressions import Reader
 from colloca.language.nodes import Held, Jet, Positive, find
+from colloca.problem.division import count_regions
 from colloca.problem.patches import Bounding, Patch, Wide
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint
+
+_SAMPLES = (2000, 40_000)  # for three digits: the first will do for a surface that is in a place throughout
 
 
 def describe(problem: Problem) -> list[str]:
     names, shape = problem.coordinates, problem.statement.domain.get("shape")
     lines = [f"Unknowns: {', '.join(problem.unknowns)}"]
     lines.append(f"Domain: {f'the shape {shape}, within ' if shape else ''}{problem.ranges()}")
-    if problem.division:
-        lines.append(f"Regions: {len(problem.division.parts)}, with values and fluxes matched between them")
+    if (regions := count_regions(problem.equations, problem.domain, problem.scope)) > 1:
+        lines.append(f"Regions: {regions}, with values and fluxes matched between them")
     reader = Reader(problem.scope)
     values = {name: reader.definition(name) for name in problem.statement.define}
     if constants := [f"{name} = {float(v):g}" for name, v in values.items() if isinstance(v, sp.Number)]:
@@ -27,8 +31,7 @@ def describe(problem: Problem) -> list[str]:
     lines.append("Conditions:")
     place = functools.cache(functools.partial(_place, problem))
     for condition in problem.conditions:
-        places = "; ".join(dict.fromkeys(map(place, condition.patches)))
-        lines.append(f"  {condition.text}  ({condition.kind}: {places})")
+        lines.append(f"  {condition.text}  ({_kind(condition, place(condition.patches))})")
     for name, axes in zip(problem.unknowns, problem.periodic):
         lines += [
             f"  {name} is periodic in {names[axis]}, with all its derivatives"
@@ -48,16 +51,32 @@ def _character(equation: Constraint) -> str:
     return f"{'linear' if linear else 'nonlinear'}, order {order}"
 
 
-def _place(problem: Problem, patch: Patch) -> str:
-    box = patch.box
-    fixed = problem.listed({axis: low for axis, low in enumerate(box.low) if low == box.high[axis]})
-    if isinstance(patch, Wide) and patch.rim:
-        fixed = "the sphere" if patch.bulk.round else "the faces of the cube"
-    if isinstance(patch, Bounding):
-        size = (
-            patch.outline.surface.measure
-            * len(patch.keep(patch.candidates(20_000, np.random.default_rng(0), 0)))
-            / 20_000
-        )
-        return f"{'an area' if len(patch.axes) == 3 else 'a length'} of {size:.3g}{f' at {fixed}' if fixed else ''}"
-    return fixed if patch.test == 1 else f"part of {fixed}"
+def _kind(condition: Constraint, place: str) -> str:
+    return "global" if condition.is_global else f"{condition.kind}: {place}"
+
+
+def _place(problem: Problem, patches: tuple[Patch, ...]) -> str:
+    """The faces one by one, and the outlines by their total size."""
+    sizes: dict[str, float] = defaultdict(float)
+    faces = []
+    for patch in patches:
+        box = patch.box
+        fixed = problem.listed({axis: low for axis, low in enumerate(box.low) if low == box.high[axis]})
+        if isinstance(patch, Wide) and patch.rim:
+            fixed = "the sphere" if patch.bulk.round else "the faces of the cube"
+        if isinstance(patch, Bounding):
+            sizes[fixed] += _size(patch)
+        else:
+            faces.append(fixed if patch.test == 1 else f"part of {fixed}")
+    measure = "an area" if len(problem.domain.axes) == 3 else "a length"
+    outlines = [f"{measure} of {size:.3g}{f' at {fixed}' if fixed else ''}" for fixed, size in sizes.items()]
+    return "; ".join(dict.fromkeys([*outlines, *faces]))
+
+
+def _size(patch: Bounding) -> float:
+    """Its length or area, from the share of even points on its whole surface that are in it."""
+    for count in _SAMPLES:
+        share = patch.holds(patch.candidates(count, np.random.default_rng(0), 0)).mean()
+        if share == 1:
+            break
+    return float(patch.outline.surface.measure * share)

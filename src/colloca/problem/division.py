@@ -35,7 +35,8 @@ from colloca.problem.interfaces import axes_of, matching
 from colloca.problem.patches import Bounding, Level, Patch, leaves, sided
 from colloca.problem.regions import Constraint
 
-MAX_REGIONS = 24
+MAX_REGIONS = 24  # that get a dense network each
+_BESIDE = 100  # points on each surface, on whose two sides the regions are looked for
 
 Cut = tuple[float, ...]  # a plane: its factor for each coordinate, and last its offset
 
@@ -115,22 +116,57 @@ def parts_of(tests: Sequence[Expr], domain: Domain) -> tuple[Expr, ...]:
     return (*sorted(parts - set(tests), key=sp.default_sort_key), *(indicator(leaf, domain.axes) for leaf in plain))
 
 
-def divide(
-    equations: Sequence[Constraint],
-    domain: Domain,
-    scope: Scope,
-    periodic: set[int],
-    sources: bool = False,
-    cuts: Sequence[Cut] = (),
-) -> Division | None:
-    """None where there is only one region."""
-    if not (tests := tests_for(equations, scope, sources, cuts)):
-        return None
+def check_interfaces(equations: Sequence[Constraint], domain: Domain, scope: Scope, periodic: set[int]) -> None:
+    """Raise the input errors of jumps and point loads. Only a suspect problem pays for finding its interfaces."""
+    if not (tests := tests_for(equations, scope, False, ())):
+        return
+    written = [each for equation in equations for each in equation.written]
+    try:
+        _refuse_bulk(domain)
+        for axes in {frozenset(axes_of(node)) for node in find(Positive, *tests) if axes_of(node)}:
+            matching(written, _fields(domain, scope), set(axes), 1.0)
+        if find(Delta, *written):
+            _check_loads(written, domain.interior.sample(2000, np.random.default_rng(0), 0.3))
+    except InputError:  # which counts only if that interface lies in the domain
+        _interfaces(written, tests, domain, scope, periodic)
+
+
+def count_regions(equations: Sequence[Constraint], domain: Domain, scope: Scope) -> int:
+    """How many outcomes the tests for materials and point loads have in the domain, however many that may be."""
+    if not (tests := tests_for(equations, scope, False, ())):
+        return 1
+    rng = np.random.default_rng(0)
+    found = [domain.interior.sample(5000, rng, 0.3)]
+    for surface, _, nudge in _surfaces(tests, domain, set()):
+        points = surface.keep(surface.candidates(_BESIDE, rng, 0.3))
+        found += [points + side * nudge * surface.normals(points) for side in (-1, 1)]
+    points = np.vstack(found)
+    return len(np.unique(np.packbits(_passes(tests, points[domain.contains(points)]) > 0, axis=1), axis=0))
+
+
+def _refuse_bulk(domain: Domain) -> None:
     if domain.bulk:
         raise InputError("interfaces and point loads cannot be combined with a vector coordinate. Smooth them.")
+
+
+def _fields(domain: Domain, scope: Scope) -> list[Jet]:
+    return [jet for jet in scope.values() if len(scope.axes(jet.unknown)) == len(domain.box.low)]
+
+
+def _check_loads(written: Sequence[Expr], points: Array) -> None:
+    for load in find(Delta, *written):
+        if not np.ptp(_passes([Positive(load.args[0])], points)):
+            raise InputError(
+                "a delta's load acts outside the domain or on its boundary. Move it inside, or write it as a condition."
+            )
+
+
+def _interfaces(
+    written: Sequence[Expr], tests: Sequence[Expr], domain: Domain, scope: Scope, periodic: set[int]
+) -> tuple[list[Constraint], Array]:
+    """The conditions on the interfaces, and points of the domain whose second half are neighbours of the first."""
+    _refuse_bulk(domain)
     box, rng = domain.box, np.random.default_rng(0)
-    fields = [jet for jet in scope.values() if len(scope.axes(jet.unknown)) == len(box.low)]
-    written = [each for equation in equations for each in equation.written]
     interfaces, pairs = [], []
     for surface, axes, nudge in _surfaces(tests, domain, periodic):
         wraps = [axis in periodic for axis in range(len(box.low))]
@@ -150,20 +186,33 @@ def divide(
             pairs.append(both[:, domain.contains(both[0]) & domain.contains(both[1])])
         if patch.share:
             with located("the equations"):
-                residuals = tuple(matching(written, fields, axes, nudge))
+                residuals = tuple(matching(written, _fields(domain, scope), axes, nudge))
             interfaces += [Constraint("an interface", "", "interface", residuals, (patch,))] * bool(residuals)
     inner = domain.interior.sample(20_000, rng, 0.3)
     points = np.hstack([np.stack([inner, inner]), *pairs]).reshape(-1, len(box.low))
-    for load in find(Delta, *written):
-        if not np.ptp(_passes([Positive(load.args[0])], points)):
-            raise InputError(
-                "a delta's load acts outside the domain or on its boundary. Move it inside, or write it as a condition."
-            )
+    _check_loads(written, points)
+    return interfaces, points
+
+
+def divide(
+    equations: Sequence[Constraint],
+    domain: Domain,
+    scope: Scope,
+    periodic: set[int],
+    sources: bool = False,
+    cuts: Sequence[Cut] = (),
+) -> Division | None:
+    """The regions for a dense network each. None where there is only one."""
+    if not (tests := tests_for(equations, scope, sources, cuts)):
+        return None
+    written = [each for equation in equations for each in equation.written]
+    interfaces, points = _interfaces(written, tests, domain, scope, periodic)
     regions = _connected(Regions(tests, parts_of(tests, domain), points, points, sources, tuple(cuts)), points)
     labels = regions(points)
     if labels.max() >= MAX_REGIONS:
         raise InputError(
-            f"the jumps divide the domain into more than {MAX_REGIONS} regions. Use fewer, or smooth them."
+            f"the jumps divide the domain into more than {MAX_REGIONS} regions, the most for a dense network. "
+            "Use fewer, smooth them, or leave the method to 'auto'."
         )
     if not labels.any():
         return None

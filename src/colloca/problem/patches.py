@@ -42,10 +42,16 @@ class Patch:
     box: Box
     test: Expr = sp.S.One
     face: tuple[int, int] | None = None  # on the space boundary: the axis and the sign of the outward normal
+    anchored: bool = False  # whether it only stands in for the whole domain, where a condition is the same throughout
 
     @property
     def dimension(self) -> int:
         return self.box.dimension
+
+    @functools.cached_property
+    def whole(self) -> Self:
+        """The face, outline or slice that it is a part of."""
+        return self if self.test == 1 else replace(self, test=sp.S.One)
 
     @property
     def bounds(self) -> Box:

@@ -1,5 +1,7 @@
 """Where an equation or a condition holds."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,9 +29,14 @@ class Constraint:
     patches: tuple[Patch, ...]
     written: tuple[Expr, ...] = ()  # an equation's residuals, with what they hold at interfaces and point loads
 
-    @property
+    @functools.cached_property
     def unknowns(self) -> set[int]:
         return {jet.unknown for jet in find(Jet, *self.residuals)}
+
+    @property
+    def is_global(self) -> bool:
+        """Whether it was written without a place, as a condition on an integral is."""
+        return any(patch.anchored for patch in self.patches)
 
     def __str__(self) -> str:
         return f"{self.name} ('{self.text}')"
@@ -47,20 +54,24 @@ def holding(constraint: Constraint, points: Floats, normals: Floats) -> Bools:
     return found
 
 
-def alike(first: Patch, second: Patch) -> bool:
-    """Whether they are parts of the same face, outline or slice."""
-    return type(first) is type(second) and replace(first, test=1) == replace(second, test=1)
-
-
 def uncovered(face: Patch, others: Sequence[Constraint]) -> Patch:
     """What is left of a face where none of `others` holds. Edges, points and initial conditions cover nothing."""
-    tests = [patch.test for other in others for patch in other.patches if alike(patch, face)]
+    tests = [patch.test for other in others for patch in other.patches if patch.whole == face.whole]
     if isinstance(face, Wide) and face.rim:  # all the faces of a cube at once, of which some may have conditions
         sides = [
             patch for other in others for patch in other.patches if patch.face and patch.dimension == face.dimension
         ]
         tests += [patch.test * Positive(patch.face[1] * Normal.of(patch.face[0])) for patch in sides if patch.face]
     return replace(face, test=face.test * sp.Mul(*(1 - test for test in tests)))
+
+
+def all_uncovered(faces: Sequence[Patch], others: Sequence[Constraint]) -> list[Patch]:
+    """`uncovered` for each face, in a time that grows with the sum of the two counts and not with their product."""
+    on_face = defaultdict(list)
+    for other in others:
+        for whole in {patch.whole for patch in other.patches}:
+            on_face[whole].append(other)
+    return [uncovered(face, others if isinstance(face, Wide) else on_face[face.whole]) for face in faces]
 
 
 def locate(
@@ -71,16 +82,15 @@ def locate(
         free = set().union(*map(scope.free_axes, (*placed.residuals, placed.test)))
         anchor = anchor_of(domain)
         fixed = {axis: float(value) for axis, value in enumerate(anchor) if axis not in free}
-        patches = _fixed(replace(placed, fixed=fixed), domain, scope)
+        patches = [replace(patch, anchored=True) for patch in _fixed(replace(placed, fixed=fixed), domain, scope)]
     elif placed.place == "at":
         patches = _fixed(placed, domain, scope)
     else:
-        patches = [replace(face, test=face.test * placed.test) for face in domain.boundary(periodic)]
-        for place, patch in enumerate(patches):
-            missed = sp.Mul(*(1 - domain.lying_on(name, patch) for name in placed.names))
-            patches[place] = (
-                replace(patch, test=patch.test * (1 - missed)) if placed.names else uncovered(patch, others)
-            )
+        if placed.names:
+            parts = domain.boundary_on(placed.names, periodic)
+        else:
+            parts = all_uncovered(domain.boundary(periodic), others)
+        patches = [part if placed.test == 1 else replace(part, test=part.test * placed.test) for part in parts]
     patches = [_simplified(patch) for patch in patches if patch.test != 0 and patch.share]
     if not patches:
         raise InputError(
@@ -104,7 +114,7 @@ def _simplified(patch: Patch) -> Patch:
     """Without a test that holds all over it. Conditions on one outline then share their points."""
     if not find(sp.Function, patch.test) or type(patch) is Patch:
         return patch
-    whole, rng = replace(patch, test=sp.S.One), np.random.default_rng(0)
+    whole, rng = patch.whole, np.random.default_rng(0)
     return whole if all(patch.holds(whole.sample(count, rng, 0.4)).all() for count in (200, 20_000)) else patch
 
 
@@ -133,7 +143,8 @@ def _fixed(placed: Placed, domain: Domain, scope: Scope) -> list[Patch]:
 
     whole, test = box.between(axis, *domain.box.ends(axis)), placed.test * domain.plane(axis, box.low[axis])
     through = Patch(box, placed.test * sided("inner", inner, len(box.low)))
-    return [*(replace(rim, box=whole, test=test) for rim in domain.rims), through]
+    rims = [rim for rim in domain.rims if domain.may_lie_in(rim, axis, box.low[axis])]
+    return [*(replace(rim, box=whole, test=test) for rim in rims), through]
 
 
 def inside_range(value: float, box: Box, scope: Scope, axis: int, precision: float = 0) -> float:

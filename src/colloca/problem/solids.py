@@ -14,7 +14,7 @@ from colloca.language.shapes import read_shape
 from colloca.problem import limits
 from colloca.problem.files import Files
 
-MAX_PARTS = 200
+MAX_PARTS = 5000
 # Each kind's form, and the array shapes that its arguments may have.
 _KINDS: dict[str, tuple[str, list[list[tuple[int, ...]]]]] = {
     "rectangle": ("[x0, y0], [x1, y1]", [[(2,), (2,)]]),
