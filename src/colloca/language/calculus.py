@@ -167,6 +167,10 @@ def components(value: Value, expand: bool = True) -> list[Expr]:
     return [leaf for part in value for leaf in components(part, expand)] if isinstance(value, tuple) else [value]
 
 
+def length(vector: Value) -> int:
+    return len(vector[1]) if isinstance(vector, Spread) else len(vector)
+
+
 def summed(vector: Value) -> Value:
     if isinstance(vector, Spread):
         return summed_over(vector[0], len(vector[1]))

@@ -88,8 +88,9 @@ def point_at(text: str, start: int, end: int, message: str) -> InputError:
     return InputError(f"{message}\n    {shown}\n    {' ' * (start - first)}{'^' * min(max(end - start, 1), 100)}")
 
 
+@functools.lru_cache(maxsize=1024)
 def parse(text: str, form: str) -> lark.Tree:
-    """Parse `text` as an expression, an equation, a condition or a shape."""
+    """Parse `text` as an expression, an equation, a condition or a shape. The tree is shared: do not change it."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"the text is longer than {MAX_LENGTH} characters. Move parts of it into [define].")
     depth = 0

@@ -14,7 +14,7 @@ from colloca.language.calculus import partial
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
 from colloca.language.maps import Map, Moving, Unbounded
-from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, find
+from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Normal, Positive, find
 from colloca.language.scope import Scope
 from colloca.problem.regions import Constraint
 
@@ -75,6 +75,8 @@ def _moving(axis: int, low: Expr, high: Expr, scope: Scope) -> Moving:
             )
         if end.has(sp.I) or find((Held, Normal), end):
             raise InputError("an end must be real, and cannot hold value(...) or an integral. Name it as an unknown.")
+        if find((Positive, Delta, Derived), end):
+            raise InputError("an end cannot jump. Write one that changes its speed with min, max or abs.")
         if others := sorted(scope.free_axes(end) - allowed):
             raise InputError(
                 f"an end may depend on time, on parameters and on inferred constants, but this one depends on "
