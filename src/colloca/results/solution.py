@@ -139,7 +139,8 @@ class Solution:
         may_be_complex = self.problem.scope.complex and not _UNCERTAINTY.fullmatch(text)
         value = Reader(self.problem.scope).expression(text) if may_be_complex else ()
         is_complex = not isinstance(value, tuple) and len(real_parts(value)) > 1
-        parts = self.evaluate([f"re({text})", f"im({text})"] if is_complex else [text], points.reshape(-1, len(names)))
+        in_box = self.problem.to_box(points.reshape(-1, len(names)), self.evaluate)
+        parts = self.evaluate([f"re({text})", f"im({text})"] if is_complex else [text], in_box)
         return (parts[0] + 1j * parts[1] if is_complex else parts[0]).reshape(points.shape[:-1])[()]
 
     def evaluate(self, expressions: Sequence[Any], points: Array) -> Array:
@@ -270,6 +271,8 @@ class Solution:
                 f"The {entry['count']} readings of {entry['of']} in {entry['name']} differ from the solution by "
                 f"{entry['misfit']:.2g} (RMS).{caveat * (entry['patterned'] and self.field.modes is not None)}"
             )
+        if not self.problem.scope.has_units:
+            lines += self.problem.files.unconverted()
         return "\n".join([*lines, *(f"{each.kind}: {each.message}" for each in self.diagnosis)])
 
     def _inferred_line(self, name: str, entry: Mapping[str, Any]) -> str:
