@@ -75,6 +75,12 @@ def test_integral_over_the_boundary_of_a_box(keys, integrand, expected):
     )
 
 
+def test_integral_over_a_side_of_a_box():
+    problem = square(domain={"y": [0, 2], "x": [0, 1]})
+    integrals = [problem.expression(f"integral(x*y*normal[1], {side})") for side in ("top", "right")]
+    assert [float(by_quadrature(each, problem)) for each in integrals] == [1, 0]
+
+
 def test_fluxes_can_be_kept_as_written():
     problem = square(equations="div((1 + u)*grad(u)) + diff(u^2, y) = 1")
     (residual,) = problem.equations_with(Derived)

@@ -166,6 +166,13 @@ def _integral(call: Call) -> Value:
     part = call.word(1) if len(over) == 1 and call.word(1) not in scope.coordinates else None
     if part and part.lower() == "boundary" and not scope.vector:
         return componentwise(lambda each: integrals.over_boundary(each, scope, part), integrand)
+    if face := next((face for face in scope.faces if part and face.name == part), None):
+        return componentwise(lambda each: integrals.over_face(each, face, scope), integrand)
+    if part in scope.shapes and not scope.integral:
+        raise InputError(
+            f"on a box, an integral runs over 'boundary' or a side such as 'left'. For what lies in '{part}', write "
+            f"where(inside({part}), e, 0) under it."
+        )
     if not over or (part and scope.integral):
         _refuse_vector_coordinate(scope.space_axes, integrand, scope)
         return componentwise(lambda each: integrals.over_space(each, scope, part), integrand)

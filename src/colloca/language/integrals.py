@@ -30,7 +30,7 @@ def over_space(integrand: Expr, scope: Scope, part: str | None = None) -> Expr:
 
 def over_boundary(integrand: Expr, scope: Scope, name: str) -> Expr:
     """The sum over the faces of the box and the outline of the shape. `name` is 'boundary', as it was written."""
-    terms = [_over_face(integrand, face, scope) for face in scope.faces]
+    terms = [over_face(integrand, face, scope) for face in scope.faces]
     if scope.integral:
         terms.append(over_space(integrand, scope, name))
     if not terms:
@@ -38,7 +38,7 @@ def over_boundary(integrand: Expr, scope: Scope, name: str) -> Expr:
     return sp.Add(*terms)
 
 
-def _over_face(integrand: Expr, face: Face, scope: Scope) -> Expr:
+def over_face(integrand: Expr, face: Face, scope: Scope) -> Expr:
     space = scope.space()
     normal = {Normal.of(axis): sp.Integer(face.side if axis == face.axis else 0) for axis in space.axes}
     area = space.volume / space.lengths[space.axes.index(face.axis)]

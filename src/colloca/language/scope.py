@@ -27,6 +27,7 @@ class Face:
     axis: int
     side: int  # the outward normal's component along the axis: -1 or 1
     value: float
+    name: str | None  # such as 'top'
 
 
 @dataclass(frozen=True)

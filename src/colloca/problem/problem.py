@@ -25,7 +25,7 @@ from colloca.problem import limits, units
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
 from colloca.problem.display import statement_table
-from colloca.problem.division import Cut, Division, divide
+from colloca.problem.division import Cut, Division, check_interfaces, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
 from colloca.problem.ranges import Evaluate, box_points, check_start, physical_points
@@ -60,7 +60,6 @@ class Problem:
     scope: Scope
     files: Files
     domain: Domain
-    division: Division | None  # by the materials and point loads
     equations: tuple[Constraint, ...]
     conditions: tuple[Constraint, ...]
     readings: tuple[Readings, ...]
@@ -121,7 +120,7 @@ class Problem:
             outputs=read_outputs(statement, reader, domain),
             dimensions=units.analyse(statement, reader, domain, readings, files) if scope.has_units else None,
         )
-        vars(self).update(division=self.divided())
+        check_interfaces(self.equations, domain, scope, set().union(*periodic))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Problem":
@@ -216,6 +215,11 @@ class Problem:
             return [residual for equation in self.equations for residual in equation.written]
         reader = Reader(replace(self.scope, differentiate=differentiate))
         return [residual for equation in self.equations for residual in reader.equation(equation.text)]
+
+    @functools.cached_property
+    def division(self) -> Division | None:
+        """The regions of the materials and point loads, for a dense network each."""
+        return self.divided()
 
     def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:
         """The regions of the materials, cut further where `sources` switch and along some planes."""

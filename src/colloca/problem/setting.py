@@ -117,9 +117,10 @@ def _faces(statement: Statement, scope: Scope, domain: Domain) -> tuple[Face, ..
     """The sides of the box, less the ends of periodic axes and the axis or centre at r = 0."""
     if scope.vector:
         return ()
+    names = {side: word for word, side in domain.sides.items() if word not in domain.named}
     closed = periodic_axes(statement.conditions.values(), scope) | set(scope.shape_axes)
     return tuple(
-        Face(axis, side, end)
+        Face(axis, side, end, names.get((axis, side)))
         for axis in scope.space_axes
         for side, end in zip((-1, 1), domain.box.ends(axis))
         if axis not in closed and (axis, end) != (domain.radius, 0)
