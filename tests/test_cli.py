@@ -87,7 +87,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
     page = (tmp_path / "helmholtz.run/report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "http:" not in page
-    assert page.count('src="data:image/png') == 4
+    assert page.count('src="data:image/png') == page.count("<img") >= 2
     assert "<msup><mi>k</mi><mn>2</mn></msup>" in page
     assert "Converged" in page
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from colloca.errors import InputError
 
 if TYPE_CHECKING:
-    from colloca.api import NotConverged, compare, load, resume, solve
+    from colloca.api import NotConverged, compare, load, resume, solve, sweep
     from colloca.problem.problem import Problem
     from colloca.results.solution import Solution
 
-__all__ = ["InputError", "NotConverged", "Problem", "Solution", "compare", "load", "resume", "solve"]
+__all__ = ["InputError", "NotConverged", "Problem", "Solution", "compare", "load", "resume", "solve", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,16 +1,16 @@
-"""`solve`, `resume`, `compare` and `load`."""
+"""`solve`, `resume`, `sweep`, `compare` and `load`."""
 
 import dataclasses
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from colloca.errors import InputError, located
+from colloca.errors import InputError, located, suggest
 from colloca.linalg.machine import Machine
 from colloca.problem.checks import check
 from colloca.problem.problem import Problem
@@ -18,6 +18,7 @@ from colloca.results import storage
 from colloca.results.comparison import Comparison
 from colloca.results.folder import claimed
 from colloca.results.solution import Solution
+from colloca.results.sweep import Point, Sweep, quantities
 from colloca.solver import Solver
 from colloca.strategies.recipe import METHODS, entry_settings
 from colloca.training.monitor import Progress
@@ -53,7 +54,7 @@ def solve(
 
     After `time` seconds, or once `stop` is set, the solver stops and judges what it has. `progress` is called as the
     work goes on. With `output`, a run folder is written, and kept up to date so that `resume` can go on from it.
-    `memory` is in gigabytes, by default half the machine's. `device` is "auto", "cpu" or "jax".
+    `memory` is in gigabytes, by default half the machine's or the container's. `device` is "auto", "cpu" or "jax".
     `method` and `settings`, such as `network="cnn"` or `optimizer="adam"`, override the problem's [method] table.
     """
     _validate(problem, tol, time, seed, memory)
@@ -122,6 +123,52 @@ def attempt(problem: Problem, **options: Any) -> Solution:
         return miss.solution
 
 
+def sweep(problem: Problem, name: str, values: Iterable[float | str], **options: Any) -> Sweep:
+    """Solve for each of the `values` of a definition, such as 0.01 or "10[mm]", with the `options` of `solve`.
+
+    A value that fails or is refused is marked, and the rest go on.
+    """
+    *_, whole = sweeping(problem, name, values, **options)
+    return whole
+
+
+def sweeping(problem: Problem, name: str, values: Iterable[float | str], **options: Any) -> Iterator[Sweep]:
+    """As `sweep`, giving the sweep so far after each solve."""
+    given = _sweep_values(problem, name, values)
+    if "output" in options:
+        raise InputError("a sweep has no one run folder. Save each point's solution yourself.")
+    points: list[Point] = []
+    for value in given:
+        try:
+            solution = attempt(problem.with_definitions({name: value}), **options)
+        except InputError as error:
+            points.append(Point(value, None, str(error)))
+        else:
+            points.append(Point(value, solution))
+        if any(point.solution for point in points):
+            yield Sweep(problem, name, tuple(points))
+        if options.get("stop") and options["stop"].is_set():
+            break
+    if not any(point.solution for point in points):
+        raise InputError(f"with {name} = {given[0]}: {points[0].refusal}")
+
+
+def _sweep_values(problem: Problem, name: str, values: Iterable[float | str]) -> list[float | str]:
+    _require_problem(problem)
+    known = [*problem.statement.define, *problem.statement.parameters]
+    if name not in known:
+        hint = suggest(name, known) if known else "Add it to [define]."
+        raise InputError(f"'{name}' is not a definition of this problem. {hint}")
+    if not quantities(problem):
+        raise InputError(
+            'a sweep tabulates outputs, and this problem has none. Add [outputs], as in peak = "maximum(u)".'
+        )
+    given = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+    if not given or not all(isinstance(value, Real | str) for value in given):
+        raise InputError(f"give {name} a list of numbers or of texts, such as [0.01, 0.02] or ['10[mm]', '20[mm]'].")
+    return [value if isinstance(value, str) else float(value) for value in given]
+
+
 def compare(
     problem: Problem,
     methods: Sequence[str] = tuple(METHODS),
@@ -159,9 +206,13 @@ def load(folder: str | PathLike[str]) -> Solution:
     return Solution(*storage.load(Path(folder)))
 
 
-def _validate(problem: Problem, tol: float, time: float, seed: int, memory: float | None = None) -> None:
+def _require_problem(problem: Problem) -> None:
     if not isinstance(problem, Problem):
         raise InputError("a Problem is needed. Build one, or read a file with Problem.load(path).")
+
+
+def _validate(problem: Problem, tol: float, time: float, seed: int, memory: float | None = None) -> None:
+    _require_problem(problem)
     if not (isinstance(tol, Real) and 0 < tol < 1):
         raise InputError(f"the tolerance is {tol!r}. Give a relative error between 0 and 1, such as 1e-4.")
     if not (isinstance(time, Real) and 0 < time < math.inf):

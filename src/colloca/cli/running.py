@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,10 +13,20 @@ from typing import Any, NoReturn
 from colloca.api import NotConverged
 from colloca.cli import progress
 from colloca.errors import PeerLost
-from colloca.results.folder import PICTURE, SOLUTION
+from colloca.results.folder import PICTURE, SOLUTION, png, write_whole
 from colloca.results.solution import Solution
 
 NOT_CONVERGED, PEER_LOST = 3, 4
+_SAMPLING_SECONDS = 0.8  # for evaluating the fields in a picture, beyond which it is made coarser
+_PICTURE_SECONDS = 1.0  # what a picture takes in all, for a solve that is long enough to run out of time
+
+
+def time_left(limit: float, started: float | None) -> float:
+    """For the solve itself, in a command that started at that `time.perf_counter`. It always gets half."""
+    if not limit > 0:
+        return limit  # for the solve to refuse
+    spent = time.perf_counter() - started if started else 0.0
+    return max(limit - spent - _PICTURE_SECONDS, limit / 2)
 
 
 def run_to_end(
@@ -34,7 +45,7 @@ def run_to_end(
             from colloca.cli.team import joined
 
             stack.enter_context(joined(coordinator, processes, process, give_up))
-        observer, stop = stack.enter_context(progress.shown()) if first else None, stack.enter_context(_stoppable())
+        observer, stop = stack.enter_context(progress.shown()) if first else None, stack.enter_context(stoppable())
         try:
             solution = start(device="jax" if coordinator else device, progress=observer, stop=stop)
         except NotConverged as miss:
@@ -43,13 +54,25 @@ def run_to_end(
             give_up(error)
     if first:
         print(f"{solution.problem.title}\n{solution.summary()}", flush=True)
-        solution.plot().savefig(folder / PICTURE)
+        write_whole(folder / PICTURE, _picture(solution))
         print(f"Saved in {folder}, with a picture in {folder / PICTURE}")
     return 0 if solution.status == "converged" else NOT_CONVERGED
 
 
+def _picture(solution: Solution) -> bytes:
+    from colloca.results import sketch
+
+    problem = solution.problem
+    fields = {name: solution.sampled(name) for name in problem.varying}
+    if sketch.is_plain(problem):
+        return sketch.sketch(problem, fields, solution._standing(), _SAMPLING_SECONDS)
+    from colloca.results.figures import picture
+
+    return png(picture(problem, fields, solution._standing(), seconds=_SAMPLING_SECONDS))
+
+
 @contextmanager
-def _stoppable() -> Iterator[threading.Event]:
+def stoppable() -> Iterator[threading.Event]:
     """Ctrl-C or SIGTERM sets the event. A second one ends the process at once, which leaves the last checkpoint."""
     stop, signals = threading.Event(), (signal.SIGINT, signal.SIGTERM)
 

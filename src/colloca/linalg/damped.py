@@ -7,10 +7,13 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from colloca.arrays import Array, Rng
+from colloca.arrays import Array, Floats, Rng
 from colloca.linalg.machine import in_use
 
 _MODES = 12
+# OpenBLAS's threaded dsyrk, which dpotrf calls too, overruns its buffer on very wide matrices: with two threads it
+# crashes at 29,000 columns. Wider matrices than this are taken in tiles.
+_TILE = 8192
 
 
 class Equations(Protocol):
@@ -26,13 +29,46 @@ class Equations(Protocol):
         """J d."""
 
 
+def _tiles(size: int) -> list[slice]:
+    return [slice(start, min(start + _TILE, size)) for start in range(0, size, _TILE)]
+
+
+def add_gram(gram: Floats, columns: Floats, factor: float = 1.0) -> None:
+    """Add factor·AAᵀ to the lower triangle of `gram`, where A is `columns`."""
+    if len(gram) <= _TILE and gram.flags.f_contiguous:
+        transposed = not columns.flags.f_contiguous
+        given = columns.T if transposed else columns
+        blas.dsyrk(factor, given, 1.0, gram, trans=transposed, lower=True, overwrite_c=True)
+        return
+    tiles = _tiles(len(gram))
+    for place, across in enumerate(tiles):
+        gram[across, across] += blas.dsyrk(factor, columns[across], lower=True)
+        for down in tiles[place + 1 :]:
+            gram[down, across] += blas.dgemm(factor, columns[down], columns[across], trans_b=True)
+
+
+def cholesky(matrix: Floats) -> bool:
+    """Overwrite the lower triangle with L, where LLᵀ is the matrix. False if that is not positive definite."""
+    if len(matrix) <= _TILE and matrix.flags.f_contiguous:
+        return not lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]
+    for tile in _tiles(len(matrix)):
+        matrix[tile, tile], failed = lapack.dpotrf(matrix[tile, tile], lower=True, clean=False)
+        if failed:
+            return False
+        rest = slice(tile.stop, None)
+        if tile.stop < len(matrix):
+            matrix[rest, tile] = blas.dtrsm(1.0, matrix[tile, tile], matrix[rest, tile], side=1, lower=1, trans_a=1)
+            add_gram(matrix[rest, rest], matrix[rest, tile], -1.0)
+    return True
+
+
 class _Gram:
     gram: Array
 
     def factor(self, damping: float) -> bool:
         self.lower = self.gram.copy(order="F")
         self.lower[np.diag_indices_from(self.lower)] += damping**2
-        return not lapack.dpotrf(self.lower, lower=True, clean=False, overwrite_a=True)[1]
+        return cholesky(self.lower)
 
     def _inverse(self, vector: Array) -> Array:
         return blas.dtrsv(self.lower, blas.dtrsv(self.lower, vector, lower=True), lower=True, trans=True)
@@ -44,7 +80,8 @@ class NormalEquations(_Gram):
     def __init__(self, jacobian: Array) -> None:
         self.jacobian = jacobian
         self.dual = jacobian.shape[0] < jacobian.shape[1]
-        self.gram = blas.dsyrk(1.0, jacobian.T, trans=self.dual, lower=True)
+        self.gram = np.zeros((min(jacobian.shape),) * 2, order="F")
+        add_gram(self.gram, jacobian if self.dual else jacobian.T)
 
     def solve(self, residual: Array) -> Array:
         if self.dual:
@@ -61,7 +98,7 @@ class ChunkedEquations(_Gram):
     def __init__(self, chunks: Callable[[], Iterator[tuple[Array, Array]]], shape: tuple[int, int]) -> None:
         self.chunks, self.count, self.gram = chunks, shape[0], np.zeros((shape[1],) * 2, order="F")
         for _, rows in chunks():
-            blas.dsyrk(1.0, rows.T, 1.0, self.gram, lower=True, overwrite_c=True)
+            add_gram(self.gram, rows.T)
 
     def solve(self, residual: Array) -> Array:
         return -self._inverse(sum(residual[numbers] @ rows for numbers, rows in self.chunks()))

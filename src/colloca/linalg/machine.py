@@ -1,5 +1,6 @@
 """What a solve may use: how much memory, which devices, and the BLAS libraries without their fighting."""
 
+import contextlib
 import contextvars
 import importlib.util
 from collections.abc import Iterator
@@ -22,9 +23,36 @@ DEVICES = ("auto", "cpu", "jax")
 WITNESS_BYTES = 100
 
 
+def total_memory(root: Path = Path("/")) -> float:
+    """The machine's bytes, or the limit of the container or batch job that this process is in."""
+    limits = [float(psutil.virtual_memory().total)]
+    for file in _limit_files(root):
+        with contextlib.suppress(OSError, ValueError):  # it is absent, or says "max"
+            limits.append(float(file.read_bytes()))
+    if hasattr(psutil, "RLIMIT_AS"):  # as set by ulimit -v
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def _limit_files(root: Path) -> Iterator[Path]:
+    """Those of this process's control group and of all above it, in either version of Linux's hierarchy."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text(encoding="utf-8", errors="replace").splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            if not controllers:
+                yield root / "sys/fs/cgroup" / folder / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield root / "sys/fs/cgroup/memory" / folder / "memory.limit_in_bytes"
+
+
 @dataclass(frozen=True)
 class Machine:
-    memory: float = field(default_factory=lambda: psutil.virtual_memory().total / 2)  # bytes, for the arrays
+    memory: float = field(default_factory=lambda: total_memory() / 2)  # bytes, for the arrays
     devices: "Devices | None" = None  # where the linear algebra runs, unless that is LAPACK's
 
     @classmethod

@@ -83,7 +83,7 @@ def read_data(name: str, given: Mapping[str, Any], reader: Reader, domain: Domai
         points = np.tile(anchor_of(domain), (len(rows), 1))
         for axis, key in enumerate(scope.coordinates):
             if axis in fixed or key in columns:
-                points[:, axis] = fixed[axis] if axis in fixed else columns[key][rows]
+                points[:, axis] = scope.placed(axis, fixed[axis] if axis in fixed else columns[key][rows])
             elif axis in scope.free_axes(expression):
                 raise InputError(f"there is no column for {key}. Name one in 'columns', or add at = {{ {key} = 0 }}.")
         inside = domain.admitted(points)

@@ -8,14 +8,15 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from colloca.problem.problem import Problem
-from colloca.results.figures import Sampled, colours_for, draw_map, heights_of, spread
+from colloca.results.figures import draw_map, label_axes
+from colloca.results.views import Sampled, colours_for, display_order, heights_of, panel_title, spread
 
 _FRAMES = 30
 
 
 def animation(problem: Problem, name: str, field: Sampled) -> bytes:
     """A GIF of a curve, a map, or the map of a solid's middle slice. The problem has time and space."""
-    time, space, box = problem.scope.time, list(problem.scope.space_axes), problem.box
+    time, space, box = problem.scope.time, display_order(problem), problem.box
     assert time is not None
     shown, others = space[:2], {axis: float(box.centre[axis]) for axis in (*space[2:], *problem.scope.parameters)}
     cuts = [others | {time: moment} for moment in np.linspace(*box.ends(time), _FRAMES).tolist()]
@@ -34,12 +35,11 @@ def animation(problem: Problem, name: str, field: Sampled) -> bytes:
         finite = heights[np.isfinite(heights)]
         axes.update_datalim([(box.low[shown[0]], end) for end in (finite.min(), finite.max())] if finite.size else [])
         axes.autoscale_view()
-        axes.set_xlabel(problem.coordinates[shown[0]])
+        label_axes(axes, problem, shown)
     frames = []
     for cut, now in zip(cuts, heights):
         image.set_data(spread(now) if problem.domain.shape else now) if shown[1:] else line.set_ydata(now)
-        at = problem.listed(cut, ".3g")
-        axes.set_title(f"{name} at {at}", parse_math=False)
+        axes.set_title(panel_title(problem, name, cut), parse_math=False)
         canvas.draw()
         frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB"))
     frames[0].save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=150, loop=0)

@@ -23,7 +23,7 @@ def counts(problem: Problem, points: int | None) -> list[int]:
 def cells(problem: Problem, points: int | None) -> tuple[Array, str, Array]:
     """Points in the space coordinates, the kind of cell, and each cell's points."""
     space, sizes = list(problem.scope.space_axes), counts(problem, points)
-    lines = [np.linspace(*problem.box.ends(axis), size) for axis, size in zip(space, sizes)]
+    lines = [np.linspace(*problem.finite_box.ends(axis), size) for axis, size in zip(space, sizes)]
     nodes = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(space))
     if problem.domain.shape:
         return _fitted(problem, nodes, problem.box.width[space] / np.subtract(sizes, 1))
@@ -33,6 +33,13 @@ def cells(problem: Problem, points: int | None) -> tuple[Array, str, Array]:
         for steps in _CORNERS[: 2 ** len(space)]
     ]
     return nodes, ("line", "quad", "hexahedron")[len(space) - 1], np.stack(corners, axis=1)
+
+
+def mirrored(kind: str, corners: Array) -> Array:
+    """The cells with their points in the order that VTK needs once space is reflected."""
+    if kind == "hexahedron":
+        return np.roll(corners, 4, axis=1)  # its top and its bottom change places
+    return np.roll(corners[:, ::-1], 1, axis=1)
 
 
 def _fitted(problem: Problem, nodes: Array, steps: Array) -> tuple[Array, str, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from colloca.arrays import rms
 from colloca.problem.problem import Problem
+from colloca.results.formats import markdown_table
 from colloca.results.solution import Solution
 
 if TYPE_CHECKING:
@@ -65,10 +66,7 @@ class Comparison:
 
     def table(self) -> str:
         """As Markdown."""
-        rows = [list(HEADINGS), *self.rows()]
-        widths = [max(len(row[column]) for row in rows) for column in range(len(HEADINGS) - 1)] + [len(HEADINGS[-1])]
-        rows.insert(1, ["-" * width for width in widths])
-        return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+        return markdown_table(HEADINGS, self.rows())
 
     def figure(self) -> "Figure":
         """The first unknown by each method, after the exact or the reference solution."""

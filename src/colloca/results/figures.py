@@ -1,6 +1,7 @@
 """Pictures of fields over the domain."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,78 +9,84 @@ from matplotlib.figure import Figure
 
 from colloca.arrays import Array
 from colloca.problem.problem import Problem
-
-# Values at points shaped (points, coordinates).
-Sampled = Callable[[Array], Array]
+from colloca.results import solid_figures
+from colloca.results.views import (
+    Sampled,
+    affordable,
+    colours_for,
+    display_order,
+    grid,
+    heights_of,
+    panel_title,
+    resolution,
+    spread,
+    views,
+)
 
 _COLUMNS = 3
+_OUTLINE_DETAIL = 7 / 3  # the points along an outline's grid, for each along the field's
 
 
-def picture(problem: Problem, fields: Mapping[str, Sampled], caption: str, signed: bool = True) -> Figure:
-    """A curve or a map of each field. Beyond two coordinates, maps at three values of the others."""
+def picture(
+    problem: Problem, fields: Mapping[str, Sampled], caption: str, signed: bool = True, seconds: float = math.inf
+) -> Figure:
+    """A curve or a map of each field. A solid shows its surface and cuts; anything larger, maps at three places.
+
+    Maps are made coarser where evaluating them would take longer than about `seconds` in all.
+    """
+    if len(problem.scope.space_axes) == 3 and not problem.scope.vector:
+        return _solid_picture(problem, fields, caption, signed, seconds)
     shown, cuts = views(problem)
     panels = [(name, field, cut) for name, field in fields.items() for cut in cuts]
     wide = problem.domain.shape and problem.box.width[shown[0]] > 2.5 * problem.box.width[shown[1]]
     columns = 1 if wide else 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
     rows = -(-len(panels) // columns)
-    size = (10, 2.5 * rows + 1.2) if wide else (max(4.6 * columns, 6.4), 3.7 * rows + 0.7)
+    figure = _figure(problem, caption, (10, 2.5 * rows + 1.2) if wide else (max(4.6 * columns, 6.4), 3.7 * rows + 0.7))
+    for place, (name, field, cut) in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        draw(axes, problem, field, shown, cut, signed, affordable(problem, field, shown, cut, seconds / len(panels)))
+        axes.set_title(panel_title(problem, name, cut), parse_math=False)
+    return figure
+
+
+def _figure(problem: Problem, caption: str, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size)
     # Fixed margins, in inches: a layout engine would draw everything twice.
     margins = dict(left=0.9 / size[0], right=1 - 0.45 / size[0], bottom=0.55 / size[1], top=1 - 1.0 / size[1])
     figure.subplots_adjust(**margins, wspace=0.38, hspace=0.4)
     figure.suptitle(f"{problem.title}\n{caption}".strip(), parse_math=False, y=1 - 0.12 / size[1])
-    for place, (name, field, cut) in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        draw(axes, problem, field, shown, cut, signed)
-        at = problem.listed(cut)
-        axes.set_title(f"{name} at {at}" if at else name, parse_math=False)
     return figure
 
 
-def views(problem: Problem) -> tuple[list[int], list[dict[int, float]]]:
-    """The axes to draw, and the values of the others in each panel."""
-    time, space = problem.scope.time, sorted(problem.scope.space_axes, key=lambda axis: axis not in problem.singled)
-    shown = space[:2] if time is None or len(space) > 1 else [time, *space]
-    others = [axis for axis in range(len(problem.coordinates)) if axis not in shown]
-    if not others:
-        return shown, [{}]
-    box, bulk, centre = problem.box, problem.domain.bulk, problem.box.centre
-    stepped = [axis for axis in (*problem.scope.parameters[:1], time) if axis in others][:1]
-    offsets = np.array([-0.5, 0, 0.5] if stepped else [-0.25, 0, 0.25])
-    if not stepped:  # a vector's other components move together, along the diagonal
-        stepped = [axis for axis in others if bulk and axis in bulk.axes] or others[:1]
-        offsets /= len(stepped) ** 0.5 if bulk and bulk.round else 1
-    return shown, [
-        {axis: centre[axis] + (axis in stepped) * offset * box.width[axis] for axis in others} for offset in offsets
-    ]
+def _solid_picture(
+    problem: Problem, fields: Mapping[str, Sampled], caption: str, signed: bool, seconds: float
+) -> Figure:
+    """A row for each field, on one scale of colours: its surface, and three cuts."""
+    planes = solid_figures.cuts(problem)
+    surface = solid_figures.Surface.of(problem, planes[-1][1])
+    figure = _figure(problem, caption, (17, 3.7 * len(fields) + 0.7))
+    panels = figure.subplots(len(fields), 1 + len(planes), squeeze=False)
+    for row, (name, field) in zip(panels, fields.items()):
+        count = min(affordable(problem, field, *planes[0], seconds / panels.size), solid_figures.CUT_POINTS)
+        outside = field(surface.points)
+        maps = [heights_of(problem, field, shown, cut, count) for shown, cut in planes]
+        colours = colours_for(np.concatenate([outside, *(heights.ravel() for heights in maps)]), signed)
+        surface.draw(row[0], outside, colours)
+        fixed = {axis: value for axis, value in planes[-1][1].items() if axis not in problem.scope.space_axes}
+        row[0].set_title(f"{panel_title(problem, name, fixed)}, on the surface", parse_math=False)
+        for axes, (shown, cut), heights in zip(row[1:], planes, maps):
+            draw_map(axes, problem, heights, shown, cut, colours, colour_bar=axes is row[-1])
+            axes.set_title(panel_title(problem, name, cut), parse_math=False)
+    return figure
 
 
-def grid(problem: Problem, shown: Sequence[int], cut: Mapping[int, float], count: int) -> Array:
-    """Points shaped (rows, columns, coordinates), or (columns, coordinates) for one axis."""
-    lines = [np.linspace(*problem.box.ends(axis), count) for axis in shown]
-    columns = dict(zip(shown, np.meshgrid(*lines))) | dict(cut)
-    return np.stack(np.broadcast_arrays(*(columns[axis] for axis in range(len(problem.coordinates)))), axis=-1)
-
-
-def heights_of(problem: Problem, field: Sampled, shown: Sequence[int], cut: Mapping[int, float], count: int) -> Array:
-    """On a grid, with NaN outside the domain."""
-    points = grid(problem, shown, cut, count)
-    flat = points.reshape(-1, points.shape[-1])
-    inside = problem.domain.interior.holds(flat)
-    heights = np.full(len(flat), np.nan)
-    heights[inside] = field(flat[inside]) if inside.any() else 0
-    return heights.reshape(points.shape[:-1])
-
-
-def colours_for(heights: Array, signed: bool = True) -> dict[str, Any]:
-    """Unless `signed` is off, a field that takes both signs is coloured about zero."""
-    finite = heights[np.isfinite(heights)]
-    low, most, least, high = np.quantile(finite, [0, 0.002, 0.998, 1]) if finite.size else np.zeros(4)
-    if high - low > 3 * (least - most) > 0:  # a singular point would take up the whole scale
-        low, high = most, least
-    if signed and min(-low, high) > 0.2 * max(-low, high):
-        return dict(cmap="RdBu_r", vmin=-max(-low, high), vmax=max(-low, high))
-    return dict(cmap="viridis", vmin=low, vmax=high)
+def label_axes(axes: Any, problem: Problem, shown: Sequence[int]) -> None:
+    """With the coordinates' names and units. An unbounded or a moving range has ticks of its own."""
+    axes.locator_params(nbins=5)
+    for line, axis in zip((axes.xaxis, axes.yaxis), shown):
+        line.set_label_text(problem.labelled(problem.coordinates[axis]))
+        if ticks := problem.ticks(axis):
+            line.set_ticks(list(ticks), list(ticks.values()), parse_math=False)
 
 
 def draw(
@@ -92,47 +99,70 @@ def draw(
     count: int = 0,
 ) -> None:
     """A curve or a map."""
-    heights = heights_of(
-        problem,
-        field,
-        shown,
-        cut,
-        count or (4001 if len(shown) == 1 else 301 if problem.domain.shape else 81 if problem.domain.bulk else 181),
-    )
+    heights = heights_of(problem, field, shown, cut, count or resolution(problem, shown))
     if len(shown) == 1:
         axes.plot(np.linspace(*problem.box.ends(shown[0]), len(heights)), heights)
-        axes.set(xlabel=problem.coordinates[shown[0]], xlim=problem.box.ends(shown[0]))
-        axes.locator_params(nbins=5)
+        axes.set_xlim(problem.box.ends(shown[0]))
+        label_axes(axes, problem, shown)
         axes.grid(alpha=0.3)
     else:
         draw_map(axes, problem, heights, shown, cut, colours_for(heights, signed))
 
 
 def draw_map(
-    axes: Any, problem: Problem, heights: Array, shown: list[int], cut: Mapping[int, float], colours: dict[str, Any]
+    axes: Any,
+    problem: Problem,
+    heights: Array,
+    shown: list[int],
+    cut: Mapping[int, float],
+    colours: dict[str, Any],
+    colour_bar: bool = True,
 ) -> Any:
     box, domain = problem.box, problem.domain
     frame = dict(origin="lower", extent=[*box.ends(shown[0]), *box.ends(shown[1])], aspect="auto")
     image = axes.imshow(spread(heights) if domain.shape else heights, interpolation="bilinear", **frame, **colours)
-    axes.set(xlabel=problem.coordinates[shown[0]], ylabel=problem.coordinates[shown[1]])
-    axes.locator_params(nbins=5)
-    axes.figure.colorbar(image, ax=axes, pad=0.03)
+    label_axes(axes, problem, shown)
+    if colour_bar:
+        axes.figure.colorbar(image, ax=axes, pad=0.03)
     if domain.shape or problem.division:
-        # The outline and the interfaces come from a far finer grid than the field needs.
-        fine = grid(problem, shown, cut, 700)
+        # The outline and the interfaces come from a finer grid than the field needs.
+        fine = grid(problem, shown, cut, round(_OUTLINE_DETAIL * max(len(heights), solid_figures.CUT_POINTS)))
         points = fine.reshape(-1, len(box.low)).clip(box.low + 1e-9 * box.width, box.high - 1e-9 * box.width)
         regions = problem.division.regions(points) if problem.division else 0
         labels = np.where(domain.contains(points), regions, -1).reshape(fine.shape[:2])
         axes.imshow(np.where(labels < 0, 1.0, np.nan), cmap="gray", vmin=0, vmax=1, **frame)
-        for label in np.unique(labels)[1:]:
-            axes.contour(fine[..., shown[0]], fine[..., shown[1]], labels == label, [0.5], colors="k", linewidths=0.7)
+        # Between neighbouring points of different regions, whichever those are.
+        edges = (np.diff(labels, axis=0, prepend=labels[:1]) != 0) | (np.diff(labels, prepend=labels[:, :1]) != 0)
+        axes.imshow(np.where(edges, 0.0, np.nan), cmap="gray", vmin=0, vmax=1, interpolation_stage="rgba", **frame)
         if domain.shape and 1 / 12 < box.width[shown[0]] / box.width[shown[1]] < 12:
             axes.set_aspect("equal")
     return image
 
 
-def spread(heights: Array) -> Array:
-    """With each NaN replaced by the nearest value, so that the colours reach right up to an outline."""
-    from scipy.ndimage import distance_transform_edt
+def cells_picture(problem: Problem, field: Any) -> Figure:
+    """The cells that a field is made of, at the last time. Those of a solid are shown where they meet its cuts."""
+    from matplotlib.collections import PolyCollection
 
-    return heights[tuple(distance_transform_edt(np.isnan(heights), return_distances=False, return_indices=True))]
+    space = list(problem.scope.space_axes)
+    low, high = field.boxes(None)
+    planes = solid_figures.cuts(problem, across_each=True) if len(space) == 3 else [(display_order(problem)[:2], {})]
+    figure = _figure(problem, f"{len(low):,} cells", (max(4.6 * len(planes), 7), 5 if space[1:] else 2.4))
+    for axes, (shown, cut) in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes):
+        met = np.ones(len(low), bool)
+        for axis in cut.keys() & set(space):
+            met &= (low[:, space.index(axis)] <= cut[axis]) & (cut[axis] < high[:, space.index(axis)])
+        columns = [space.index(axis) for axis in shown]
+        if len(shown) == 1:
+            axes.vlines(np.union1d(low, high), 0, 1, "k", linewidths=0.5)
+            label_axes(axes, problem, shown)
+            axes.set_yticks([])
+            continue
+        place = {axis: problem.box.high[axis] for axis in range(len(problem.coordinates)) if axis not in shown} | cut
+        grey = dict(cmap="gray", vmin=-4, vmax=1)
+        draw_map(axes, problem, np.zeros((resolution(problem, shown),) * 2), shown, place, grey, colour_bar=False)
+        (left, bottom), (right, top) = low[met][:, columns].T, high[met][:, columns].T
+        corners = np.transpose([[left, bottom], [right, bottom], [right, top], [left, top]], (2, 0, 1))
+        outlines = PolyCollection(list(corners), facecolors="none", edgecolors="tab:blue", linewidths=0.5)
+        axes.add_collection(outlines, autolim=False)
+        axes.set_title(problem.listed(cut))
+    return figure

@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from colloca.problem.data import Readings
 from colloca.problem.regions import anchor_of
-from colloca.results.figures import draw, grid, views
+from colloca.results.figures import draw, label_axes
 from colloca.results.solution import Solution
+from colloca.results.views import grid, views
 
 _SHOWN = 4000  # readings of a series
 
@@ -28,7 +29,7 @@ def _compare(solution: Solution, readings: Readings, left: Any, right: Any) -> N
     fitted, varying = solution.sampled(readings.expression)(points), np.flatnonzero(np.ptp(points, axis=0))
     along, label = fitted, f"{readings.text}, solved"
     if len(varying) == 1:
-        along, label = points[:, varying[0]], solution.problem.coordinates[varying[0]]
+        along, label = points[:, varying[0]], solution.problem.labelled(solution.problem.coordinates[varying[0]])
         logarithmic = along.min() > 0 and np.median(along) < along.max() / 10
         line = np.tile(points[0], (500, 1))
         line[:, varying[0]] = (np.geomspace if logarithmic else np.linspace)(along.min(), along.max(), len(line))
@@ -43,6 +44,8 @@ def _compare(solution: Solution, readings: Readings, left: Any, right: Any) -> N
         axes.plot(along, heights, ".", markersize=4)
         axes.set_title(f"{readings.text} in {readings.name}: {title}", parse_math=False)
         axes.set_xlabel(label, parse_math=False)
+        if len(varying) == 1 and varying[0] in solution.problem.scope.maps:
+            label_axes(axes, solution.problem, varying.tolist())
         axes.grid(alpha=0.3)
 
 
@@ -58,7 +61,8 @@ def bands_figure(solution: Solution, names: list[str]) -> Figure:
             points = grid(problem, shown, cut, 300)
             points = points[problem.domain.interior.holds(points)]
             middle, error = solution.evaluate([name, f"stderr({name})"], points)
-            axes = figure.add_subplot(len(names), 1, row + 1, xlabel=problem.coordinates[own[0]])
+            axes = figure.add_subplot(len(names), 1, row + 1)
+            label_axes(axes, problem, own)
             axes.fill_between(points[:, own[0]], middle - 1.96 * error, middle + 1.96 * error, alpha=0.3)
             axes.plot(points[:, own[0]], middle)
             axes.set_title(f"{name}, with its 95% band")

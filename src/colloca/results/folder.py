@@ -1,12 +1,18 @@
 """A run folder on disk: one writer at a time, files that are whole or absent, and nothing replaced unasked."""
 
 import contextlib
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from colloca.errors import InputError
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SOFTWARE = "Colloca"  # marks a picture that may be drawn again without asking
 REPORT, SOLUTION, PICTURE, PAGE = "report.json", "solution.safetensors", "solution.png", "report.html"
 
 
@@ -43,14 +49,55 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
                 folder.rmdir()
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """After a crash, a power cut or a full disk, the file is the old one or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
+def check_is_free(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that holds something. With `overwrite`, refuse it only if it is one of a command's `inputs`."""
+    if not path.exists():
+        return
+    if any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"'{path}' is a file that this command reads. Choose another name.")
+    if not overwrite:
+        raise InputError(f"'{path}' already exists. Choose another name, or replace it with --overwrite.")
+
+
+@contextlib.contextmanager
+def staged(*paths: Path) -> Iterator[list[Path]]:
+    """Hidden files to write to, which replace `paths` once they are all complete.
+
+    After a crash, a power cut or a full disk, each path holds the old file or the new one.
+    """
+    targets = [path.resolve() for path in paths]  # a link stays a link
+    for path, target in zip(paths, targets):
+        if target.exists() and not target.is_file():
+            raise InputError(f"cannot write '{path}': it is not a plain file. Choose another name.")
+    partials = [target.with_name(f".{target.name}.partial") for target in targets]
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield partials
+        for partial in partials:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        for partial, target in zip(partials, targets):
+            partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(paths[-1])) from None
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with staged(path) as (partial,):
+        partial.write_bytes(content)
+
+
+def png(figure: "Figure") -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": SOFTWARE})
+    return buffer.getvalue()
+
+
+def is_own_picture(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f"Software\0{SOFTWARE}".encode() in file.read(200)

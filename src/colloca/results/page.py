@@ -2,24 +2,25 @@
 
 import base64
 import contextlib
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from colloca.arrays import Array
-from colloca.discretise.system import System
 from colloca.errors import InputError
 from colloca.linalg.machine import tuned
 from colloca.problem.problem import Problem
 from colloca.results import fits, training_figures
 from colloca.results.animation import animation
 from colloca.results.comparison import HEADINGS, Comparison, true_error
-from colloca.results.figures import picture
+from colloca.results.figures import cells_picture, picture
+from colloca.results.folder import png
+from colloca.results.formats import with_error
+from colloca.results.shown import ScaledResidual, output_fields
 from colloca.results.solution import Solution
 
+_FEWEST_STEPS = 3  # below which training has no history worth a plot
+_ANIMATED = 3  # unknowns, at most
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 h2 { margin: 2rem 0 .5rem; border-bottom: 1px solid #ddd }
@@ -35,23 +36,33 @@ th, td { text-align: left; vertical-align: baseline; padding: .3rem 1.5rem .3rem
 
 
 def report_page(solution: Solution) -> str:
+    """What a reader needs comes first: the outputs, the verdict and the fields. How they were found comes last."""
     with tuned():
-        verdict = _summary(solution)
-        facts = [
-            (key.capitalize(), str(solution.report[key]))
-            for key in ("method", "steps", "windows", "parameters", "seed")
-        ]
-        if (error := true_error(solution)) is not None:
-            facts.append(("Error against [exact]", f"{error:.1e}"))
-        table = _table([name for name, _ in facts], [[value for _, value in facts]])
-        lead = f'<div class="verdict {escape(solution.status)}">{verdict}</div>{table}'
-        decisions = "".join(f"<li>{escape(line)}</li>" for line in solution.report["decisions"])
-        body = (
-            _fit(solution)
-            + _details(solution, "h2", animated=True)
-            + f"<h2>Decisions</h2><ul>{decisions}</ul>" * bool(decisions)
-        )
-        return _page(solution.problem, lead, body)
+        lead = f'{_outputs(solution)}<div class="verdict {escape(solution.status)}">{_summary(solution)}</div>'
+        fields = _fields(solution, "h2") + _animations(solution)
+        return _page(solution.problem, lead, fields + _fit(solution) + _method(solution) + _checks(solution, "h2"))
+
+
+def _outputs(solution: Solution) -> str:
+    problem = solution.problem
+    rows = []
+    for name, (value, error) in solution.outputs.items():
+        relative = f"{error / abs(value):.1e}" if value and error is not None and error < abs(value) else ""
+        shown = "no finite value" if value is None else with_error(value, error)
+        rows.append([name, shown, problem.unit_of(name) or "", relative, problem.statement.outputs[name]])
+    if not rows:
+        return ""
+    return "<h2>Outputs</h2>" + _table(["Output", "Value", "Unit", "Relative error", "Definition"], rows)
+
+
+def _method(solution: Solution) -> str:
+    report = solution.report
+    names = {"method": "Method", "steps": "Steps", "windows": "Time windows", "parameters": "Weights", "seed": "Seed"}
+    facts = {name: str(report[key]) for key, name in names.items() if key in report}
+    if (error := true_error(solution)) is not None:
+        facts["Error against [exact]"] = f"{error:.1e}"
+    decisions = "".join(f"<li>{escape(line)}</li>" for line in report["decisions"])
+    return f"<h2>Method</h2>{_table(list(facts), [list(facts.values())])}" + (decisions and f"<ul>{decisions}</ul>")
 
 
 def comparison_page(comparison: Comparison) -> str:
@@ -59,7 +70,7 @@ def comparison_page(comparison: Comparison) -> str:
         lead = f"{_table(HEADINGS, comparison.rows())}<p>{escape(comparison.note)}</p>"
         runs = [
             f"<details><summary><b>{escape(name)}</b></summary><p>{escape(solution.summary())}</p>"
-            f"{_details(solution, 'h3')}</details>"
+            f"{_fields(solution, 'h3')}{_checks(solution, 'h3')}</details>"
             for name, solution in comparison.solutions.items()
         ]
         body = f"<h2>Solutions</h2>{_image(comparison.figure(), 'The solution by each method')}<h2>Each run</h2>"
@@ -114,31 +125,50 @@ def _fit(solution: Solution) -> str:
     return "".join(parts)
 
 
-def _details(solution: Solution, heading: str, animated: bool = False) -> str:
-    problem, history, system = solution.problem, solution.history, System.of(solution.problem)
+def _fields(solution: Solution, heading: str) -> str:
+    sections: dict[str, Callable[..., Figure]] = {"Fields": solution.plot}
+    if sources := output_fields(solution.problem):
+        sections["Fields that the outputs are taken from"] = lambda: solution.plot(*sources)
+    return _sections(sections, heading)
 
-    def size(points: Array) -> Array:
-        return np.log10(training_figures.residual(system, solution.field, points) + 1e-300) / 2
 
-    sections = {
-        "Fields": solution.plot,
-        "Residual": lambda: picture(problem, {"log₁₀ of the residual": size}, "", signed=False),
-        "Loss terms": lambda: training_figures.losses(history),
-        "Through training": lambda: training_figures.snapshots(problem, history),
-    }
+def _animations(solution: Solution) -> str:
+    problem = solution.problem
+    if problem.scope.time is None or not problem.scope.space_axes:
+        return ""
+    films = [
+        _embedded(animation(problem, name, solution.sampled(name)), "gif", f"{name} through time")
+        for name in problem.varying[:_ANIMATED]
+    ]
+    return f"<h2>Through time</h2>{''.join(films)}"
+
+
+def _checks(solution: Solution, heading: str) -> str:
+    problem, history = solution.problem, solution.history
+    sections: dict[str, Callable[[], Figure]] = {}
+    if hasattr(solution.field, "boxes") and problem.scope.space_axes:
+        sections["Cells"] = lambda: cells_picture(problem, solution.field)
+
+    def residual() -> Figure:
+        fields = {"log₁₀ of the relative residual": ScaledResidual.of(solution)}
+        return picture(problem, fields, "what is left of the equations, over the size of their terms", signed=False)
+
+    sections["Residual"] = residual
+    if len(history.steps) >= _FEWEST_STEPS:
+        sections["Loss terms"] = lambda: training_figures.losses(history)
+        if history.snapshots:
+            sections["Through training"] = lambda: training_figures.snapshots(problem, history)
+    return _sections(sections, heading)
+
+
+def _sections(sections: Mapping[str, Callable[..., Figure]], heading: str) -> str:
     parts = []
-    for name, make in list(sections.items())[: None if history.steps else 2]:
+    for name, make in sections.items():
         try:
             content = _image(make(), name)
-        except InputError as error:  # the equations use a Python function, which a saved run lacks
+        except InputError as error:  # it uses a Python function, which a saved run lacks
             content = f"<p>{escape(str(error))}</p>"
         parts.append(f"<{heading}>{name}</{heading}>{content}")
-    if animated and problem.scope.time is not None and problem.scope.space_axes:
-        films = [
-            _embedded(animation(problem, name, solution.sampled(name)), "gif", f"{name} through time")
-            for name in problem.varying[:3]
-        ]
-        parts.insert(1, f"<{heading}>Through time</{heading}>{''.join(films)}")
     return "".join(parts)
 
 
@@ -150,8 +180,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _image(figure: Figure, label: str) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": None})
-    return _embedded(buffer.getvalue(), "png", label)
+    return _embedded(png(figure), "png", label)
 
 
 def _embedded(image: bytes, kind: str, label: str) -> str:

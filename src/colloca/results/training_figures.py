@@ -9,7 +9,8 @@ from colloca.arrays import Array
 from colloca.discretise.system import System
 from colloca.networks.trial import Field, Trial, values
 from colloca.problem.problem import Problem
-from colloca.results.figures import draw, views
+from colloca.results.figures import draw
+from colloca.results.views import views
 from colloca.training.history import History
 
 _LABELS = {"equation": "Lr, equations", "boundary": "Lb, boundary", "initial": "Li, initial"}
