@@ -6,11 +6,14 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.geometry.box import Box
+from colloca.partition.layout import Layout
 from colloca.problem.patches import Bounding
 from colloca.problem.problem import Problem
+from colloca.results.views import material_tests
 
 # A grid cell's corners in VTK's order, as steps along each axis.
 _CORNERS = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]
+_OFF_GRID = 0.3183  # of a step: an interface at a round number must not lie on a cell's side, where it is missed
 
 
 def counts(problem: Problem, points: int | None) -> list[int]:
@@ -42,6 +45,17 @@ def mirrored(kind: str, corners: Array) -> Array:
     return np.roll(corners[:, ::-1], 1, axis=1)
 
 
+def _on_interfaces(problem: Problem, nodes: Array, steps: Array) -> Array:
+    """Points between materials: about one in each cell of the grid that an interface crosses."""
+    if not material_tests(problem):
+        return nodes[:0]
+    layout = Layout.of(problem, problem.scope.space_axes)
+    low = nodes - _OFF_GRID * steps
+    rule = layout.surface_rule(low, low + steps, 1)
+    sides = [layout.regions(rule.points + sign * layout.margin * rule.normals) for sign in (-1, 1)]
+    return rule.points[np.min(sides, axis=0) >= 0]
+
+
 def _fitted(problem: Problem, nodes: Array, steps: Array) -> tuple[Array, str, Array]:
     """Delaunay's simplices on inner points and on points of the outline, less those that lie outside."""
     from scipy.spatial import Delaunay, KDTree
@@ -55,11 +69,8 @@ def _fitted(problem: Problem, nodes: Array, steps: Array) -> tuple[Array, str, A
         points[:, space] = flat
         return points
 
-    walls = [
-        *domain.boundary(set()),
-        *(each.patches[0] for each in (problem.division.interfaces if problem.division else ())),
-    ]
-    rims = []
+    walls = domain.boundary(set())
+    rims = [placed(_on_interfaces(problem, nodes, steps))]
     for wall in filter(None, (replace(wall, box=box) for wall in walls if (box := wall.box.overlap(start)))):
         if isinstance(wall, Bounding) and len(space) == 2:
             count = int(max(1.5 * wall.outline.surface.measure / step, 32))

@@ -17,6 +17,8 @@ from colloca.results.views import (
     display_order,
     grid,
     heights_of,
+    material_tests,
+    materials,
     panel_title,
     resolution,
     spread,
@@ -124,12 +126,11 @@ def draw_map(
     label_axes(axes, problem, shown)
     if colour_bar:
         axes.figure.colorbar(image, ax=axes, pad=0.03)
-    if domain.shape or problem.division:
+    if domain.shape or material_tests(problem):
         # The outline and the interfaces come from a finer grid than the field needs.
         fine = grid(problem, shown, cut, round(_OUTLINE_DETAIL * max(len(heights), solid_figures.CUT_POINTS)))
         points = fine.reshape(-1, len(box.low)).clip(box.low + 1e-9 * box.width, box.high - 1e-9 * box.width)
-        regions = problem.division.regions(points) if problem.division else 0
-        labels = np.where(domain.contains(points), regions, -1).reshape(fine.shape[:2])
+        labels = materials(problem, points).reshape(fine.shape[:2])
         axes.imshow(np.where(labels < 0, 1.0, np.nan), cmap="gray", vmin=0, vmax=1, **frame)
         # Between neighbouring points of different regions, whichever those are.
         edges = (np.diff(labels, axis=0, prepend=labels[:1]) != 0) | (np.diff(labels, prepend=labels[:, :1]) != 0)

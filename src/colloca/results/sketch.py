@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from colloca.arrays import Floats
 from colloca.problem.problem import Problem
 from colloca.results.folder import SOFTWARE
-from colloca.results.views import Sampled, affordable, colours_for, heights_of, panel_title, views
+from colloca.results.views import Sampled, affordable, colours_for, heights_of, material_tests, panel_title, views
 
 # Evenly spaced colours from Matplotlib's maps of these names.
 _COLOUR_MAPS = {
@@ -35,7 +35,7 @@ _COLUMNS = 3
 
 def is_plain(problem: Problem) -> bool:
     """Whether it is a line or a rectangle of one material."""
-    special = problem.domain.shape or problem.domain.bulk or problem.division or problem.scope.maps
+    special = problem.domain.shape or problem.domain.bulk or problem.scope.maps or material_tests(problem)
     return len(problem.coordinates) <= 2 and not special
 
 

@@ -11,21 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from colloca.arrays import Floats, Ints
+from colloca.arrays import Bools, Floats, Ints
 from colloca.problem.problem import Problem
 from colloca.results.views import display_order, views
 
 CUT_POINTS = 151  # along each side of a cut
 _PIXELS = 330  # along the longer side of the surface's image
-_SURFACE_POINTS = 60_000
+_SURFACE_POINTS = 130_000
+_BATCH = 15_000  # one even lattice of more points falls into streaks on a mesh's large triangles
 _WIDEST_DISK = 5  # its radius, in pixels
-_NEIGHBOUR = 3  # a disk reaches as far as this nearest point, so that the disks leave no gaps
+_NEIGHBOUR = 9  # a disk reaches as far as this nearest point, so that the disks leave no gaps
 # The viewer's right, up and backward directions: from the front right and above, as a drawing's pictorial view is.
 _AZIMUTH, _ELEVATION = np.radians(-55), np.radians(28)
 _BACK = np.array([np.cos(_AZIMUTH) * np.cos(_ELEVATION), np.sin(_AZIMUTH) * np.cos(_ELEVATION), np.sin(_ELEVATION)])
 _RIGHT = np.array([-np.sin(_AZIMUTH), np.cos(_AZIMUTH), 0])
 _CAMERA = np.array([_RIGHT, np.cross(_BACK, _RIGHT), _BACK])
 _LIGHT = np.array([-0.35, 0.6, 0.72])  # in the viewer's directions
+_CREASE, _LEDGE = 0.85, 8.0  # an edge is drawn where normals meet at a lower cosine, or depths differ by more pixels
+_EDGE_SHADE = 0.35
 _AMBIENT = 0.62  # the brightness of a face that is turned away from the light
 
 Plane = tuple[list[int], dict[int, float]]  # the axes that are shown, and the values of the others
@@ -47,7 +50,7 @@ def cuts(problem: Problem, across_each: bool = False) -> list[Plane]:
 class Surface:
     points: Floats  # those that are seen, in the problem's coordinates
     owners: Ints  # for each pixel, the point that it shows, or -1
-    brightness: Floats  # of each point
+    brightness: Floats  # of each pixel
     directions: Mapping[str, Floats]  # of the axes, on the page
 
     @classmethod
@@ -67,7 +70,9 @@ class Surface:
         places = (places - places.min(axis=0)) * _PIXELS / np.ptp(places[:, :2], axis=0).max() + _WIDEST_DISK + 1
         nearest = _nearest_disks(places, facing)
         seen, owners = np.unique(np.append(-1, nearest), return_inverse=True)
-        brightness = _AMBIENT + (1 - _AMBIENT) * (facing[seen[1:]] @ _LIGHT).clip(0, 1)
+        brightness = _AMBIENT + (1 - _AMBIENT) * (facing[nearest] @ _LIGHT).clip(0, 1)
+        brightness[nearest < 0] = 1
+        brightness[_edges(nearest, places[:, 2], facing)] *= _EDGE_SHADE
         directions = {problem.coordinates[axis]: column[:2] for axis, column in zip(space, _CAMERA.T)}
         return cls(points[seen[1:]], owners[1:].reshape(nearest.shape) - 1, brightness, directions)
 
@@ -77,12 +82,23 @@ class Surface:
         from matplotlib.colors import Normalize
 
         shades = ScalarMappable(Normalize(colours["vmin"], colours["vmax"]), colours["cmap"]).to_rgba(values)
-        shades[:, :3] *= self.brightness[:, None]
-        axes.imshow(np.vstack([shades, np.ones(4)])[self.owners], origin="lower")
+        pixels = np.vstack([shades[:, :3], np.ones(3)])[self.owners]
+        axes.imshow(pixels * self.brightness[..., None], origin="lower")
         axes.set_axis_off()
         for name, direction in self.directions.items():
             place = dict(xycoords="axes fraction", textcoords="offset points", ha="center", va="center")
             axes.annotate(name, (-0.08, 0), 30 * direction, arrowprops=dict(arrowstyle="<-", shrinkB=0), **place)
+
+
+def _edges(owners: Ints, depths: Floats, facing: Floats) -> Bools:
+    """The pixels on the silhouette, on a crease, or where one part hides another."""
+    found = np.zeros(owners.shape, bool)
+    for axis in 0, 1:
+        beside = np.roll(owners, 1, axis)
+        creased = np.sum(facing[owners] * facing[beside], axis=-1) < _CREASE
+        hiding = np.abs(depths[owners] - depths[beside]) * facing[owners, 2] > _LEDGE
+        found |= np.where((owners < 0) | (beside < 0), owners != beside, creased | hiding)
+    return found
 
 
 def _samples(problem: Problem) -> tuple[Floats, Floats]:
@@ -94,7 +110,10 @@ def _samples(problem: Problem) -> tuple[Floats, Floats]:
         widths /= widths.max(axis=0)
     areas = np.sum(widths * np.roll(widths, 1, axis=1), axis=1) * [patch.share for patch in patches]
     counts = np.maximum(_SURFACE_POINTS * areas / areas.sum(), 50).astype(int)
-    samples = [patch.sample(count, rng) for patch, count in zip(patches, counts)]
+    samples = []
+    for patch, count in zip(patches, counts):
+        batches = np.diff(np.linspace(0, count, count // _BATCH + 2).astype(int))
+        samples.append(np.vstack([patch.sample(batch, rng) for batch in batches]))
     return np.vstack(samples), np.vstack([patch.normals(points) for patch, points in zip(patches, samples)])
 
 
@@ -102,7 +121,7 @@ def _nearest_disks(places: Floats, facing: Floats) -> Ints:
     """For each pixel, the point whose disk is in front there, or -1. `places` are in pixels."""
     from scipy.spatial import KDTree
 
-    radii = KDTree(places).query(places, [_NEIGHBOUR + 1])[0][:, 0].clip(1.2, _WIDEST_DISK)
+    radii = KDTree(places).query(places, [_NEIGHBOUR + 1])[0][:, 0].clip(1.5, _WIDEST_DISK)
     pixels = np.rint(places[:, :2]).astype(int)
     width, height = pixels.max(axis=0) + _WIDEST_DISK + 2
     found = []

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats, Ints
+from colloca.language.nodes import Expr
+from colloca.problem.division import tests_for
 from colloca.problem.problem import Problem
 
 # Values at points shaped (points, coordinates).
 Sampled = Callable[[Array], Array]
 
 _USUAL_ORDER = ("r", "theta", "x", "y", "z")
+_PRIME = 2**31 - 1  # keeps the materials' numbers from overflowing
 _PROBE, _COARSEST = 24, 41  # points along each side of a map
 
 
@@ -22,6 +25,20 @@ def display_order(problem: Problem) -> list[int]:
     if all(names[axis] in _USUAL_ORDER for axis in space):
         return sorted(space, key=lambda axis: _USUAL_ORDER.index(names[axis]))
     return space
+
+
+def material_tests(problem: Problem) -> tuple[Expr, ...]:
+    """The comparisons whose outcomes tell the materials apart."""
+    return tests_for(problem.equations, problem.scope, sources=False, cuts=())
+
+
+def materials(problem: Problem, points: Floats) -> Ints:
+    """A number for each point's material, and -1 outside the domain."""
+    numbers = np.zeros(len(points), np.int64)
+    for test in material_tests(problem):
+        passed = problem.domain.interior.values(test, points) != 0
+        numbers = (3 * numbers + passed) % _PRIME
+    return np.where(problem.domain.contains(points), numbers, -1)
 
 
 def panel_title(problem: Problem, name: str, cut: Mapping[int, float]) -> str:
