@@ -103,7 +103,7 @@ def mistyped(rng, text):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("range_of_x", [[0, 1], [0, "1[m]"]], ids=str)
+@pytest.mark.parametrize("range_of_x", [[0, 1], [0, "1[m]"], [0, "inf"], [0, "1 + t"]], ids=str)
 def test_any_text_is_read_or_refused(seed, range_of_x):
     rng = random.Random(seed)
     sound = dict(unknowns=["u", "v"], equations="[u_t, v_t] = 0", define={"L": 2})

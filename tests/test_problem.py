@@ -49,7 +49,7 @@ def test_periodic_faces_are_no_boundary():
         (dict(equation=["u = 0"]), "Did you mean 'equations'"),
         (dict(domain={"t": (0, 1), "x": (1, 0)}), "smaller bound first"),
         (dict(domain={"t": (0, 1), "x": (0, 1, 2)}), "two bounds"),
-        (dict(domain={"t": (0, 1), "x": (0, "t")}), "must be a real constant"),
+        (dict(domain={"t": (0, 1), "x": (0, "x")}), "this one depends on x"),
         (dict(define={"k": 1, "u_x": 2}), "derivative of 'u'"),
         (dict(define={"k": 1, "x": 2}), "declared twice"),
         (dict(define={"k": True}), "define.k"),

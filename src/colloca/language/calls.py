@@ -136,9 +136,10 @@ def _inside(call: Call) -> Value:
 def _value(call: Call) -> Value:
     call.expect("u, x = 1", 2, math.inf)
     held = call.value(0)
-    for axis, place in call.reader.bindings(list(call.arguments[1:]), call.text).items():
+    places = call.reader.bindings(list(call.arguments[1:]), call.text)
+    for axis in call.scope.mapped_first(places):
         _refuse_vector_coordinate([axis], held, call.scope)
-        held = componentwise(Held, held, axis, number(place))
+        held = componentwise(Held, held, axis, number(places[axis]))
     return held
 
 

@@ -15,7 +15,7 @@ from colloca.language.calls import FUNCTIONS, Call, evaluate_call
 from colloca.language.complex import real_parts
 from colloca.language.evaluate import constant, number
 from colloca.language.grammar import asked_unit, parse, point_at, split_quantity
-from colloca.language.maps import Unbounded
+from colloca.language.maps import Moving, Unbounded
 from colloca.language.nodes import Coordinate, Expr, Held, Positive, bound
 from colloca.language.scope import Scope
 from colloca.language.units import read_unit
@@ -142,10 +142,11 @@ class Reader:
 
     def _places(self, name: str, axes: range, tree: Tree, text: str) -> list[float]:
         """The value of one coordinate, or those of a vector one's components."""
-        if mapped := self.scope.maps.get(axes[0]):
-            infinity = self._infinity(tree) if isinstance(mapped, Unbounded) else None
-            return [mapped.place(infinity or self.value(tree, text))]
-        given = self.value(tree, text)
+        mapped = self.scope.maps.get(axes[0])
+        infinity = self._infinity(tree) if isinstance(mapped, Unbounded) else None
+        given = infinity or self.value(tree, text)
+        if isinstance(mapped, Moving):
+            return [mapped.place(given)]
         if len(axes) > 1 and type(given) is tuple and len(given) == len(axes):
             return list(map(constant, given))
         if not isinstance(given, tuple) and given.free_symbols:
@@ -153,7 +154,7 @@ class Reader:
                 f"the value of {name} must be a constant: delays, and places that vary, are not supported. For a "
                 'boundary that moves, make it the end of its range, as in x = [0, "s"].'
             )
-        return [constant(given)] * len(axes)
+        return [mapped.place(given) if mapped else constant(given)] * len(axes)
 
     def _infinity(self, tree: Tree) -> Expr | None:
         """Infinity, with its sign, if that is what the tree says."""

@@ -19,7 +19,7 @@ def over_axes(integrand: Expr, axes: set[int], scope: Scope, part: str | None = 
         integrand = scope.integral(integrand, part)
         if part:
             integrand = on_part(integrand, part)
-    return functools.reduce(Integrated, sorted(axes - shape_axes), integrand)
+    return functools.reduce(Integrated, scope.mapped_first(sorted(axes - shape_axes)), integrand)
 
 
 def over_space(integrand: Expr, scope: Scope, part: str | None = None) -> Expr:

@@ -139,6 +139,10 @@ class Scope:
         """A physical expression in the coordinates of the box. They differ only where a range is mapped."""
         return in_box(expression, self.maps, self.free_axes)
 
+    def mapped_first(self, axes: Iterable[int]) -> list[int]:
+        """The order in which to hold or integrate: a range that moves must go before the time that it depends on."""
+        return sorted(axes, key=lambda axis: axis not in self.maps)
+
     def placed(self, axis: int, values: Floats | float) -> Floats | float:
         """Physical values of one coordinate in the box, where that needs no solution."""
         mapped = self.maps.get(axis)

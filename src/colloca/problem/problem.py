@@ -338,16 +338,10 @@ def _without_functions(entries: Mapping[str, Any]) -> tuple[dict[str, Any], dict
 
 
 def _read_readings(statement: Statement, reader: Reader, domain: Domain, files: Files) -> tuple[Readings, ...]:
-    scope = reader.scope
     readings: list[Readings] = []
     for place, entry in enumerate(statement.data, 1):
         with located(name := f"data {place}"):
             readings += read_data(name, units.with_plain_sigma(entry, reader), reader, domain, files)
-            for axis in scope.maps.keys() & set().union(*(scope.free_axes(each.expression) for each in readings)):
-                raise InputError(
-                    f"the range of '{scope.coordinates[axis]}' is unbounded or moves, so readings cannot be placed "
-                    "along it."
-                )
     return tuple(readings)
 
 

@@ -29,7 +29,8 @@ _FRONT_SLACK = (
 def read_ranges(ranges: Ranges, scope: Scope) -> tuple[Box, dict[int, Map]]:
     """The box that a solver sees, and the map of each range that is not simply a side of it."""
     reader = Reader(scope)
-    ends, maps = [], {}
+    ends = []
+    maps: dict[int, Map] = {}
     for axis, (name, bounds) in enumerate(ranges.items()):
         with located(f"the range of '{name}'"):
             low, high = (_end(bound, reader) for bound in bounds)
@@ -83,6 +84,10 @@ def _moving(axis: int, low: Expr, high: Expr, scope: Scope) -> Moving:
                 f'{scope.coordinates[others[0]]}. Declare a moving end as in unknowns = {{ T = ["t", "x"], '
                 's = ["t"] }; draw a curved wall as a shape.'
             )
+    if scope.time in scope.free_axes(low) | scope.free_axes(high):
+        for name, own in scope.over.items():
+            if axis in own and scope.time not in own:
+                raise InputError(f"it moves, so '{name}' needs time among its coordinates. Add it.")
     if (high - low).is_zero:
         raise InputError("its ends are the same. Put the smaller bound first, and the larger second.")
     return Moving(axis, low, high)

@@ -1,6 +1,5 @@
 """From a statement's texts to constraints."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,9 +9,9 @@ from colloca.errors import InputError, located, suggest
 from colloca.geometry.box import Box
 from colloca.language.calculus import components, regular
 from colloca.language.complex import split
-from colloca.language.conditions import Periodic, Placed, read_condition
+from colloca.language.conditions import Placed, read_condition
 from colloca.language.expressions import Reader
-from colloca.language.maps import Unbounded, envelope
+from colloca.language.maps import envelope
 from colloca.language.nodes import Expr, Extreme, Held, Jet, Normal, find, free_normals
 from colloca.language.scope import Scope
 from colloca.language.units import read_unit
@@ -21,7 +20,7 @@ from colloca.problem.domain import Domain
 from colloca.problem.patches import Patch
 from colloca.problem.regions import Constraint, inside_range, locate
 from colloca.problem.schema import Statement
-from colloca.problem.unbounded import at_infinity, refuse_divergent, unbounded_maps, weight
+from colloca.problem.unbounded import refuse_divergent, unbounded_maps, weighted, with_limits
 
 
 def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int, Expr]:
@@ -32,14 +31,13 @@ def read_known(texts: Mapping[str, str], table: str, reader: Reader) -> dict[int
         with located(f"{table} '{name}'"):
             if name not in scope.unknowns:
                 raise InputError(f"this is not an unknown. {suggest(name, scope.unknowns)}")
-            value, index = reader.expression(text), scope.owners.index(name)
-            if (
-                isinstance(value, tuple)
-                or find((Jet, Normal), value)
-                or scope.free_axes(value) - set(scope.axes(index))
-            ):
+            value = reader.expression(text)
+            first = scope.owners.index(name)
+            is_known = not isinstance(value, tuple) and not find((Jet, Normal), value)
+            if not is_known or scope.free_axes(value) - set(scope.axes(first)):
                 raise InputError("this must be a scalar. Use only constants and the unknown's own coordinates.")
-            found.update(zip(range(index, index + scope.owners.count(name)), split(scope.in_box(regular(value)))))
+            fields = range(first, first + scope.owners.count(name))
+            found.update(zip(fields, split(scope.in_box(regular(value)))))
     return found
 
 
@@ -64,6 +62,7 @@ def _held_inside(residuals: Sequence[Expr], box: Box, scope: Scope) -> None:
 
 
 def interior(residuals: Sequence[Expr], box: Box, scope: Scope) -> Sequence[Expr]:
+    """Physical expressions as they hold inside the domain, in the coordinates of the box."""
     if free_normals(*residuals):
         raise InputError("dn and normal exist only in boundary conditions. Write a plain derivative, such as u_x.")
     _held_inside(residuals, box, scope)
@@ -124,10 +123,7 @@ def read_costs(statement: Statement, reader: Reader, domain: Domain) -> tuple[Co
     if statement.minimize is None:
         return ()
     with located("minimize"):
-        whole = scalar(reader, domain, statement.minimize)
-        if free := sorted(reader.scope.free_axes(whole)):
-            name = reader.scope.coordinates[free[0]]
-            raise InputError(f"it still depends on {name}. Wrap it in integral(..., {name}) or value(..., {name} = 1).")
+        whole = single_number(reader, domain, statement.minimize)
         if statement.data or not statement.infer:
             raise InputError(
                 "it needs controls in [infer], and cannot be combined with [[data]]. Use a table as a target."
@@ -154,13 +150,14 @@ def read_equations(statement: Statement, reader: Reader, domain: Domain) -> tupl
             residuals = _constraining(interior(written, domain.box, reader.scope))
             written = tuple(map(reader.scope.in_box, written))
         equation = Constraint(name, text, "equation", residuals, (domain.interior,), written)
-        equations.append(_weighted(equation, reader.scope, domain.box) if reader.scope.maps else equation)
+        equations.append(weighted(equation, reader.scope, domain.box) if reader.scope.maps else equation)
     return tuple(equations)
 
 
 def read_conditions(
     statement: Statement, reader: Reader, domain: Domain
 ) -> tuple[tuple[Constraint, ...], tuple[frozenset[int], ...]]:
+    """The conditions that have places, and the periodic axes of each field."""
     scope = reader.scope
     periodic: list[set[int]] = [set() for _ in scope.fields]
     written: list[tuple[str, str, Placed]] = []
@@ -168,48 +165,54 @@ def read_conditions(
         with located(name := label("condition", key)):
             condition = read_condition(reader, text)
             if isinstance(condition, Placed):
-                condition = _in_box(condition, scope)
-        if isinstance(condition, Periodic):
-            if (bulk := domain.bulk) and 0 < len(set(condition.axes) & set(bulk.axes)) < len(bulk.axes) + bulk.round:
-                raise InputError(
-                    f"{name}: a vector coordinate is periodic as a whole or not at all, and only in a cube."
-                )
-            if any(each.axis in condition.axes for each in unbounded_maps(scope)):
-                raise InputError(f"{name}: an unbounded range cannot be periodic. Make the range one period long.")
+                written.append((name, text, _in_box(condition, scope)))
+                continue
+            _check_periodic(set(condition.axes), domain, scope)
             for unknown in condition.unknowns:
                 periodic[unknown].update(set(condition.axes) & set(scope.axes(unknown)))
-        else:
-            written.append((name, text, condition))
-    conditions: list[Constraint] = []
-    explicit = sum(placed.place != "elsewhere" for _, _, placed in written)
-    for name, text, placed in sorted(written, key=lambda entry: entry[2].place == "elsewhere"):
-        with located(f"{name} ('{text}')"):
-            _held_inside(placed.residuals, domain.box, scope)
-            refuse_divergent(placed.residuals, scope, domain.box)
-            unknowns = {jet.unknown for jet in find(Jet, *_constraining(placed.residuals))}
-            others = [other for other in conditions[:explicit] if len(unknowns) > 1 or unknowns <= other.unknowns]
-            # Faces count as a boundary only for an unknown that varies across them and does not wrap round.
-            walled = set().union(*(set(scope.axes(index)) - periodic[index] for index in unknowns))
-            patches = locate(placed, domain, scope, set(scope.space_axes) - walled, others)
-        kind = "initial" if scope.time in placed.fixed else "boundary"
-        conditions.append(Constraint(name, text, kind, placed.residuals, patches))
-    for unbounded in unbounded_maps(scope):
-        for side in unbounded.sides:
-            conditions = [part for each in conditions for part in _split(each, unbounded, side, scope, domain.box)]
-    if any(each.decay for each in unbounded_maps(scope)):
-        conditions = [_weighted(each, scope, domain.box) for each in conditions]
+    # 'elsewhere' is what the others leave, so it comes after them.
+    explicit = [
+        _located(name, text, placed, [], periodic, domain, scope)
+        for name, text, placed in written
+        if placed.place != "elsewhere"
+    ]
+    remaining = [
+        _located(name, text, placed, explicit, periodic, domain, scope)
+        for name, text, placed in written
+        if placed.place == "elsewhere"
+    ]
+    conditions = with_limits([*explicit, *remaining], scope, domain.box)
     return tuple(conditions), tuple(map(frozenset, periodic))
 
 
-def _weighted(constraint: Constraint, scope: Scope, box: Box) -> Constraint:
-    """Each residual with the weight that keeps it in force far out."""
-    with located(str(constraint)):
-        weights = [weight(residual, constraint.patches, scope, box) for residual in constraint.residuals]
-    return replace(
-        constraint,
-        residuals=tuple(map(operator.mul, weights, constraint.residuals)),
-        written=tuple(map(operator.mul, weights, constraint.written)),
-    )
+def _check_periodic(axes: set[int], domain: Domain, scope: Scope) -> None:
+    bulk = domain.bulk
+    if bulk and axes & set(bulk.axes) and (bulk.round or not axes >= set(bulk.axes)):
+        raise InputError("a vector coordinate is periodic as a whole or not at all, and only in a cube.")
+    if any(each.axis in axes for each in unbounded_maps(scope)):
+        raise InputError("an unbounded range cannot be periodic. Make the range one period long.")
+
+
+def _located(
+    name: str,
+    text: str,
+    placed: Placed,
+    explicit: Sequence[Constraint],
+    periodic: Sequence[set[int]],
+    domain: Domain,
+    scope: Scope,
+) -> Constraint:
+    """A condition with its patches. 'elsewhere' leaves out those of the `explicit` conditions on its unknown."""
+    with located(f"{name} ('{text}')"):
+        _held_inside(placed.residuals, domain.box, scope)
+        refuse_divergent(placed.residuals, scope, domain.box)
+        unknowns = {jet.unknown for jet in find(Jet, *_constraining(placed.residuals))}
+        others = [other for other in explicit if len(unknowns) > 1 or unknowns <= other.unknowns]
+        # Faces count as a boundary only for an unknown that varies across them and does not wrap round.
+        walled = set().union(*(set(scope.axes(index)) - periodic[index] for index in unknowns))
+        patches = locate(placed, domain, scope, set(scope.space_axes) - walled, others)
+    kind = "initial" if scope.time in placed.fixed else "boundary"
+    return Constraint(name, text, kind, placed.residuals, patches)
 
 
 def _in_box(placed: Placed, scope: Scope) -> Placed:
@@ -217,19 +220,3 @@ def _in_box(placed: Placed, scope: Scope) -> Placed:
     if find(Jet, test):
         raise InputError("after 'where', a coordinate whose range ends at an unknown cannot be used. Write 'at x = s'.")
     return replace(placed, residuals=tuple(map(scope.in_box, placed.residuals)), test=test)
-
-
-def _split(condition: Constraint, unbounded: Unbounded, side: int, scope: Scope, box: Box) -> list[Constraint]:
-    """A condition's part away from one infinite end, and its limit at that end, where each is there."""
-    far = tuple(patch for patch in condition.patches if patch.box.ends(unbounded.axis) == (side, side))
-    if not far:
-        return [condition]
-    with located(str(condition)):
-        limits = [at_infinity(residual, unbounded, side, scope, box) for residual in condition.residuals]
-    parts = [
-        replace(condition, patches=tuple(patch for patch in condition.patches if patch not in far)),
-        replace(condition, patches=far, residuals=tuple(limit for limit in limits if limit is not None)),
-    ]
-    if parts[1].residuals == condition.residuals:
-        return [condition]
-    return [part for part in parts if part.patches and part.residuals]

@@ -98,6 +98,11 @@ class Statement(Strict):
     time: str | None = None
     coordinates: str | None = None
 
+    @property
+    def defined_texts(self) -> dict[str, str]:
+        """The definitions that are not tables."""
+        return {name: text for name, text in self.define.items() if isinstance(text, str)}
+
 
 def read_toml(text: str) -> dict[str, Any]:
     """TOML wants a key such as ν in quotes, which nobody types. They are put in wherever it stumbles on one."""

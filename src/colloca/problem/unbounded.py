@@ -1,16 +1,17 @@
-"""What an unbounded range needs beyond its map: a scale, weights for the equations, and conditions at infinity."""
+"""What an unbounded range needs beyond its map: decay of fields, weights for equations, and limits of conditions."""
 
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy as sp
 
-from colloca.arrays import Floats
-from colloca.errors import InputError
+from colloca.arrays import Array, Floats
+from colloca.errors import InputError, located
 from colloca.geometry.box import Box
 from colloca.language.calculus import components, partial, regular
 from colloca.language.conditions import Placed, read_condition
@@ -19,26 +20,20 @@ from colloca.language.expressions import Reader
 from colloca.language.maps import Unbounded
 from colloca.language.nodes import (
     Coordinate,
-    Delta,
     Expr,
     Held,
     Jet,
-    Larger,
-    Magnitude,
     Normal,
-    Positive,
-    Where,
     find,
     walk,
 )
 from colloca.language.scope import Scope
 from colloca.problem.patches import Patch
+from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement
 
-_DISTANCES = np.logspace(-30, 30, 601)  # among which lengths are sought: any that SI units can give
-_SPAN = 2.0  # the scale over the problem's length, so that e⁻ˣ has nearly died away in the middle of the box
 _GAPS = (1e-4, 1e-6)  # from the end of the box, between which growth is measured
-_GENERIC = 0.618  # a share of a range, or the value of an unknown, at which no coefficient is likely to vanish
+GENERIC = 0.618  # a share of a range, or the value of an unknown, at which no coefficient is likely to vanish
 _MAX_DECAY = 8  # powers of 1/x that are built into a field
 _MAX_GROWTH = 16  # powers of x, beyond which growth counts as exponential
 
@@ -73,76 +68,21 @@ class Physical:
         return [*self.equations, *placed, *self.others]
 
 
-def choose_scale(unbounded: Unbounded, physical: Physical, scope: Scope, box: Box) -> float:
-    """The geometric mean of the shortest and the longest length in the problem, times _SPAN.
-
-    Lengths are those over which its known functions change, and those at which two terms of an equation balance.
-    """
-    lengths = [abs(unbounded.origin)]
-    for side in unbounded.sides:
-        points = _ray(unbounded, side, scope, box)
-        lengths += _function_lengths(physical.expressions, unbounded.axis, points)
-        for equation in physical.equations:
-            lengths += _balance_lengths(regular(equation), unbounded.axis, points, box)
-    lengths = [length for length in lengths if length > 0] or [1 / _SPAN]
-    return float(f"{_SPAN * math.sqrt(min(lengths) * max(lengths)):.2g}")
-
-
-def _ray(unbounded: Unbounded, side: int, scope: Scope, box: Box) -> Floats:
-    """Physical points, a row for each coordinate: the origin, and then one at each of _DISTANCES."""
-    point = np.array(box.low) + _GENERIC * box.width
-    for other in unbounded_maps(scope):
-        point[other.axis] = other.origin
-    points = np.repeat(point[:, None], 1 + len(_DISTANCES), axis=1)
-    points[unbounded.axis, 1:] += side * _DISTANCES
-    return points
-
-
-def _sizes(expression: Expr, points: Floats, unknowns: float) -> Floats:
+def sizes_at(expression: Expr, points: Floats, unknowns: float) -> Floats:
     """|expression| at points, with one value for every jet and for everything that is held."""
-    known = {node: np.float64(unknowns) for node in walk(expression, stop=Held) if isinstance(node, Jet | Held)}
-    known |= {Coordinate: points, Normal: np.ones_like(points)}
+    known: dict[Expr, Array] = {Coordinate: points, Normal: np.ones_like(points)}
+    known.update((leaf, np.float64(unknowns)) for leaf in _leaves(expression))
     with np.errstate(all="ignore"):
         return np.abs(evaluate(sp.S(expression), known)) + np.zeros(points.shape[1])
-
-
-def _function_lengths(expressions: Sequence[Expr], axis: int, points: Floats) -> Iterator[float]:
-    """The distance at which each function's argument has doubled, and has passed 1 if the function has a scale."""
-    for node in walk(*expressions):
-        if not (node.is_Pow or isinstance(node, sp.Function)) or isinstance(node, Held | Where) or not node.args:
-            continue
-        is_scale_free = node.is_Pow or isinstance(node, Positive | Delta | Magnitude | Larger | sp.log)
-        argument = node.args[0] - node.args[1] if isinstance(node, Larger) else node.args[0]
-        if Coordinate.of(axis) not in argument.free_symbols or find((Jet, Held), argument):
-            continue
-        sizes = _sizes(regular(argument), points, 0)
-        threshold = 2 * sizes[0] + (0 if is_scale_free else 1)
-        passed = np.flatnonzero(sizes[1:] > threshold)
-        if threshold > 0 and passed.size:
-            yield float(_DISTANCES[passed[0]])
-
-
-def _balance_lengths(equation: Expr, axis: int, points: Floats, box: Box) -> Iterator[float]:
-    """The distances d at which a lower derivative along the axis overtakes a higher one, when ∂/∂x is taken as 1/d."""
-    terms: dict[tuple[int, int], Floats] = {}
-    for jet in (node for node in walk(equation, stop=Held) if isinstance(node, Jet)):
-        across = np.prod(np.delete(box.width ** np.array(jet.orders), axis))
-        size = _sizes(partial(equation, jet), points, 0)[1:] / (across * _DISTANCES ** jet.orders[axis])
-        key = (jet.unknown, jet.orders[axis])
-        terms[key] = terms.get(key, 0) + size
-    for lower, higher in itertools.combinations(sorted(terms), 2):
-        ahead = terms[lower] > terms[higher] * (1 + 1e-9)
-        if lower[0] == higher[0] and ahead.any() and not ahead[0]:
-            yield float(_DISTANCES[ahead.argmax()])
 
 
 def growth(expression: Expr, unbounded: Unbounded, side: int, box: Box) -> float:
     """The p for which an expression in the box goes as xᵖ at infinity, with the unknowns' values held."""
     sizes = []
     for gap in _GAPS:
-        points = np.repeat((np.array(box.low) + _GENERIC * box.width)[:, None], 50, axis=1)
+        points = np.repeat((np.array(box.low) + GENERIC * box.width)[:, None], 50, axis=1)
         points[unbounded.axis] = side * (1 - gap * np.linspace(1, 2, 50))  # several, as it may oscillate
-        sizes.append(float(_sizes(expression, points, _GENERIC).max()))
+        sizes.append(float(sizes_at(expression, points, GENERIC).max()))
     near, far = sizes
     if far == 0:
         return -math.inf
@@ -205,11 +145,14 @@ def refuse_divergent(expressions: Sequence[Expr], scope: Scope, box: Box) -> Non
 
 def _terms(residual: Expr) -> list[Expr]:
     """The residual, and the coefficient of each jet and held value in it."""
-    leaves = [node for node in walk(residual, stop=Held) if isinstance(node, Jet | Held)]
-    return [residual, *(partial(residual, leaf) for leaf in leaves)]
+    return [residual, *(partial(residual, leaf) for leaf in _leaves(residual))]
 
 
-def weight(residual: Expr, patches: Sequence[Patch], scope: Scope, box: Box) -> Expr:
+def _leaves(expression: Expr) -> list[Expr]:
+    return [node for node in walk(expression, stop=Held) if isinstance(node, Jet | Held)]
+
+
+def _weight(residual: Expr, patches: Sequence[Patch], scope: Scope, box: Box) -> Expr:
     """The power of 1/x that leaves an equation's largest coefficient finite, and not zero, at infinity.
 
     Without it a Laplacian would fade as x⁻⁴ and hardly be enforced far out, and a potential x² would swamp the rest.
@@ -231,7 +174,7 @@ def weight(residual: Expr, patches: Sequence[Patch], scope: Scope, box: Box) -> 
     return factor
 
 
-def at_infinity(residual: Expr, unbounded: Unbounded, side: int, scope: Scope, box: Box) -> Expr | None:
+def _at_infinity(residual: Expr, unbounded: Unbounded, side: int, scope: Scope, box: Box) -> Expr | None:
     """What a condition says at infinity, or None where every bounded solution meets it, as with u_x = 0."""
     name = scope.coordinates[unbounded.axis]
     residual = residual.xreplace(
@@ -249,3 +192,41 @@ def at_infinity(residual: Expr, unbounded: Unbounded, side: int, scope: Scope, b
             f"growth is taken away: for f_{name} = 1 there, make g = f - {name} the unknown."
         )
     return left
+
+
+def weighted(constraint: Constraint, scope: Scope, box: Box) -> Constraint:
+    """Each residual with the weight that keeps it in force far out."""
+    with located(str(constraint)):
+        weights = [_weight(residual, constraint.patches, scope, box) for residual in constraint.residuals]
+    return replace(
+        constraint,
+        residuals=tuple(map(operator.mul, weights, constraint.residuals)),
+        written=tuple(map(operator.mul, weights, constraint.written)),
+    )
+
+
+def with_limits(conditions: Sequence[Constraint], scope: Scope, box: Box) -> list[Constraint]:
+    """The conditions, each replaced at infinity by its limit there."""
+    found = list(conditions)
+    for unbounded in unbounded_maps(scope):
+        for side in unbounded.sides:
+            found = [part for each in found for part in _split(each, unbounded, side, scope, box)]
+    if any(each.decay for each in unbounded_maps(scope)):
+        return [weighted(each, scope, box) for each in found]
+    return found
+
+
+def _split(condition: Constraint, unbounded: Unbounded, side: int, scope: Scope, box: Box) -> list[Constraint]:
+    """A condition's part away from one infinite end, and its limit at that end, where each is there."""
+    far = tuple(patch for patch in condition.patches if patch.box.ends(unbounded.axis) == (side, side))
+    if not far:
+        return [condition]
+    with located(str(condition)):
+        limits = [_at_infinity(residual, unbounded, side, scope, box) for residual in condition.residuals]
+    parts = [
+        replace(condition, patches=tuple(patch for patch in condition.patches if patch not in far)),
+        replace(condition, patches=far, residuals=tuple(limit for limit in limits if limit is not None)),
+    ]
+    if parts[1].residuals == condition.residuals:
+        return [condition]
+    return [part for part in parts if part.patches and part.residuals]

@@ -65,9 +65,9 @@ def analyse(
     for name, text in statement.outputs.items():
         with located(f"output '{name}'"):
             analysis.expression(text)
-    for place, table in enumerate(statement.data, 1):
+    for place, source in enumerate(statement.data, 1):
         with located(name := f"data {place}"):
-            _check_data(table, [each.text for each in readings if each.name == name], analysis)
+            _check_data(source, [each.text for each in readings if each.name == name], analysis)
     for key, headings in files.units.items():
         for text, unit in headings.items():
             with located(f"{key}: the heading '{files.headings[key][text]}'"):
@@ -86,10 +86,10 @@ def _check_domain(statement: Statement, analysis: Analysis, domain: Domain) -> N
         with located(f"[scale] '{name}'"):
             analysis.value_of(name, text)
     coordinates = [analysis.scope.coordinates[axis] for axis in domain.axes]
-    for name, text in [*statement.shapes.items(), ("shape", statement.domain.get("shape"))]:
-        if isinstance(text, str):
+    for name, shape in [*statement.shapes.items(), ("shape", statement.domain.get("shape"))]:
+        if isinstance(shape, str):
             with located(f"shape '{name}'"):
-                analysis.shape(text, coordinates)
+                analysis.shape(shape, coordinates)
 
 
 def _check_data(entry: Mapping[str, Any], observed: list[str], analysis: Analysis) -> None:
