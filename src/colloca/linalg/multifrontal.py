@@ -143,10 +143,10 @@ class BlockCholesky:
             self._factors.append((lower, coupling))
 
     def solve(self, rhs: Numbers) -> Numbers:
-        """H⁻¹b for right sides shaped (blocks, block, columns)."""
-        x = rhs.astype(self._factors[0][0].dtype)
-        shape = (-1, *rhs.shape[1:])
-        columns = rhs.shape[2]
+        """H⁻¹b for each row b of `rhs`."""
+        columns = len(rhs)
+        shape = (-1, self.block, columns)
+        x = np.array(rhs.T, self._factors[0][0].dtype, order="C").reshape(shape)
         for front, (lower, coupling) in zip(self.fronts, self._factors):
             solved = self._trsm(1.0, lower, x[front.pivots].reshape(-1, columns), lower=True)
             x[front.pivots] = solved.reshape(shape)
@@ -155,7 +155,7 @@ class BlockCholesky:
             known = (coupling.T @ x[front.rim].reshape(-1, columns).conj()).conj()
             left = x[front.pivots].reshape(-1, columns) - known
             x[front.pivots] = self._trsm(1.0, lower, left, lower=True, trans_a=2).reshape(shape)
-        return x
+        return x.reshape(-1, columns).T
 
 
 def _links(count: int, pairs: Ints) -> list[list[tuple[int, int]]]:

@@ -16,12 +16,13 @@ class History:
     def wants(self, step: int) -> bool:
         return not self.steps or step - self.steps[-1] >= step // _LOSSES
 
-    def add(self, step: int, losses: dict[str, float], trial: Trial) -> None:
+    def add(self, step: int, losses: dict[str, float], trial: Trial | None = None) -> None:
         self.steps.append(step)
         self.losses.append(losses)
         if len(self.steps) > 2 * _LOSSES:
             del self.steps[1::2], self.losses[1::2]
-        self.snapshots.append((step, trial))
+        if trial:
+            self.snapshots.append((step, trial))
         if len(self.snapshots) > _SNAPSHOTS:
             # Most changes early, so the one to go is that whose neighbours are closest in the root of the step.
             marks = [mark**0.5 for mark, _ in self.snapshots]

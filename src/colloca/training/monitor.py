@@ -15,7 +15,12 @@ from colloca.linalg.machine import in_use
 from colloca.networks.trial import Trial
 from colloca.training.history import History
 
-_SAVE_EVERY = 2.0  # seconds, or a fiftieth of the time so far
+_SAVE_EVERY = 2.0  # seconds, or a fiftieth of the time so far, or twenty times what saving takes
+_NEWS_EVERY = 0.05  # seconds
+
+
+class OutOfTime(Exception):
+    """The work in hand is abandoned, because the time is spent or the solve was stopped."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,32 @@ class Monitor:
         if self.history.wants(step):
             self.history.add(step, batch.losses(residual), trial)
         self.tell(steps=step, weights=trial.size, residual=float(np.linalg.norm(residual)))
+        self.save_if_due()
+
+    def record_solve(self, weights: int, losses: dict[str, float], steps: int) -> None:
+        """Take note of some Newton steps on cells, which left this sum of squares in each kind of term."""
+        step = self.progress.steps + steps
+        if self.history.wants(step):
+            self.history.add(step, losses)
+        self.tell(steps=step, weights=weights, residual=sum(losses.values()) ** 0.5)
+
+    def pause(self) -> None:
+        """For long work to call often. Raises OutOfTime."""
+        if in_use().devices or time.perf_counter() - self.started > self.seconds + _NEWS_EVERY:
+            self.tell()
+        if self.expired:
+            raise OutOfTime
+
+    def save_if_due(self) -> None:
         if self.seconds >= self._due:
             self.save()
 
     def save(self) -> None:
         if self.keep and self.snapshot:
+            before = self.seconds
             self.keep(self.snapshot())
-            self._due = self.seconds + max(_SAVE_EVERY, self.seconds / 50)
+            self.tell()
+            self._due = self.seconds + max(_SAVE_EVERY, self.seconds / 50, 20 * (self.seconds - before))
 
     def decide(self, remedy: str, reason: str) -> None:
         self.decisions.append(f"{self.progress.stage}: {remedy}, because {reason}.")

@@ -1,0 +1,90 @@
+"""Which cells the error comes from, read from the residual.
+
+A residual r in a cell causes an error of about ℓ·r there. Its effect elsewhere on a quantity Q is z·r, where the dual
+solution z = J(JᵀJ)⁻¹∇Q costs one back-solve. That is large at singular corners, which ℓ·r alone would underrate.
+"""
+
+import numpy as np
+
+from colloca.arrays import Floats
+from colloca.discretise.collocation import Discretisation
+from colloca.discretise.equations import Linearisation
+from colloca.discretise.jacobian import MOMENT_WEIGHT, Rows
+from colloca.training.newton import Fit
+
+
+def squares_by_cell(discretisation: Discretisation, rows: Rows) -> Floats:
+    """The sum of squares of each cell's rows, shaped (vectors, cells). A seam's goes mostly to its larger cell."""
+    mesh = discretisation.mesh
+    volumes = mesh.widths.prod(axis=1)
+    found = np.zeros((rows[0].shape[1], len(mesh.cells)))
+    for block, own in zip(discretisation.blocks, rows):
+        if not block.term.is_global:
+            squares = block.site.by_group(np.sum(own**2, axis=0))
+            shares = volumes[block.site.cells] / volumes[block.site.cells].sum(axis=1, keepdims=True)
+            for total, by_group in zip(found, squares):
+                total += np.bincount(block.site.cells.ravel(), (by_group[:, None] * shares).ravel(), len(total))
+    return found
+
+
+def local_errors(discretisation: Discretisation, rows: Rows) -> Floats:
+    """ℓ‖r‖ for each cell, on average over the stages. Their squares add up, in units of the unknowns' scales."""
+    relative = discretisation.mesh.widths / discretisation.formulation.units
+    lengths = 2 * relative.min(axis=1, initial=1) / max(discretisation.degree, 2)
+    return lengths * np.sqrt(squares_by_cell(discretisation, rows).mean(axis=0))
+
+
+def remote_errors(fit: Fit, gradients: Floats) -> Floats:
+    """‖z‖‖r‖ for each of some quantities and each cell. They add up, in the quantities' own units."""
+    discretisation = fit.equations.discretisation
+    duals = fit.linearisation.jacobian.times(fit.linearisation.factors[0].solve(gradients)[None])
+    return np.sqrt(squares_by_cell(discretisation, duals) * squares_by_cell(discretisation, fit.rows))
+
+
+def smooth_gradients(linearisation: Linearisation) -> Floats:
+    """Of two smooth averages of all the fields, each of norm 1. They stand for the RMS error, whose own is unknown."""
+    discretisation = linearisation.jacobian.discretisation
+    space = discretisation.space
+    layout = discretisation.formulation.layout
+    centres = (space.mesh.cells.anchors - layout.low) / (layout.high - layout.low)
+    # Fixed, and with no symmetry that a problem could share.
+    turns = np.cos(np.arange(1.0, 1 + 2 * space.fields * (centres.shape[1] + 1)) ** 2).reshape(2, space.fields, -1)
+    weights = np.zeros((2, len(centres), space.fields, space.network.size))
+    weights[..., 0] = np.cos(2 * turns[:, :, 1:] @ centres.T + turns[:, :, :1]).swapaxes(1, 2)
+    weights *= np.sqrt(space.shares)[:, None, None]
+    unit = space.joined(weights, np.zeros((2, space.lumped)))
+    return unit / np.linalg.norm(unit, axis=1, keepdims=True) * linearisation.metric
+
+
+def field_indicators(fit: Fit) -> Floats:
+    """Each cell's share of the RMS error, in units of the unknowns' scales. They add up to a rough estimate."""
+    local = local_errors(fit.equations.discretisation, fit.rows)
+    remote = remote_errors(fit, smooth_gradients(fit.linearisation)).max(axis=0)
+    return local**2 / max(float(np.linalg.norm(local)), 1e-300) + remote
+
+
+def imbalance(fit: Fit) -> tuple[float, float]:
+    """How far the fit is from conserving: the low moments of the residual, and their share of the weighted residual."""
+    moments = 0.0
+    for block, rows in zip(fit.equations.discretisation.blocks, fit.rows):
+        if block.term.is_global:
+            moments += float(np.sum(rows**2))
+        else:
+            moments += sum(float(np.sum(block.site.by_group(moment * rows) ** 2)) for moment in block.moments)
+    return moments**0.5 / MOMENT_WEIGHT, (moments / max(sum(fit.losses().values()), 1e-300)) ** 0.5
+
+
+def worst_place(fit: Fit, indicators: Floats) -> tuple[str, Floats]:
+    """The equation or condition with the largest residual in the worst cell, and where."""
+    discretisation = fit.equations.discretisation
+    cell = int(np.argmax(np.nan_to_num(indicators, nan=np.inf)))
+    largest = -1.0
+    found = discretisation.blocks[0].term.names[0], discretisation.mesh.cells.anchors[cell]
+    for block, rows in zip(discretisation.blocks, fit.rows):
+        if not block.term.is_global and block.term.kind != "interface":
+            own = np.abs(rows).max(axis=1) * (block.site.points.cells[:, 0] == cell)
+            if own.max() > largest:
+                row, point = np.unravel_index(own.argmax(), own.shape)
+                largest = own.max()
+                found = block.term.names[row], block.site.points.points[point]
+    return found

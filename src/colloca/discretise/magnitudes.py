@@ -1,0 +1,86 @@
+"""How large each unknown is, so that the rows can be weighted in any units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from colloca.arrays import Floats
+from colloca.discretise.collocation import Discretisation
+from colloca.discretise.jacobian import term_sizes
+
+# An unknown counts as at least this share of the size at which its terms would match the others in its equations.
+# Otherwise one that is zero by symmetry would have rows of unbounded weight.
+_LEAST_SHARE = 0.03
+_ROUNDING = 1e-12  # of its mean: a variation below this is none
+_PASSES = 4  # in which sizes spread from unknown to unknown
+
+
+def moments_of(discretisation: Discretisation, vectors: Floats) -> tuple[Floats, Floats]:
+    """Each unknown's mean over the domain and its RMS deviation from that, shaped (vectors, unknowns)."""
+    formulation = discretisation.formulation
+    shares = discretisation.space.shares
+    weights, lumped = discretisation.space.split(vectors)
+    levels = weights[..., 0]  # the first output is 1, and the others have no mean
+    level = shares @ levels
+    squares = (levels - level[:, None]) ** 2 + np.sum(weights[..., 1:] ** 2, axis=-1)
+    mean = np.zeros((len(vectors), formulation.count))
+    deviation = np.zeros_like(mean)
+    mean[:, formulation.fields] = level
+    mean[:, formulation.lumped] = lumped
+    deviation[:, formulation.fields] = np.sqrt(shares @ squares)
+    return mean, deviation
+
+
+def norms_of(discretisation: Discretisation, vectors: Floats) -> Floats:
+    """Each unknown's RMS, shaped (vectors, unknowns)."""
+    return np.hypot(*moments_of(discretisation, vectors))
+
+
+def sizes_of(discretisation: Discretisation, vectors: Floats) -> Floats:
+    """The largest variation of each field in space and between the vectors, or the size of what has no space."""
+    mean, deviation = moments_of(discretisation, vectors)
+    level = np.abs(mean).max(axis=0)
+    sizes = np.maximum(deviation.max(axis=0), np.ptp(mean, axis=0))
+    sizes[sizes < _ROUNDING * level] = 0
+    spaceless = list(discretisation.formulation.lumped) if discretisation.formulation.axes else slice(None)
+    sizes[spaceless] = level[spaceless]
+    return sizes
+
+
+class Balance:
+    """The size of each unknown's terms in each row, for an unknown of size 1 that varies across the whole domain."""
+
+    def __init__(self, discretisation: Discretisation, slopes: Sequence[Floats], rate: float) -> None:
+        layout = discretisation.formulation.layout
+        self.blocks = [block for block in discretisation.blocks if block.term.kind != "interface"]
+        terms = []
+        for block, own in zip(discretisation.blocks, slopes):
+            if block.term.kind != "interface":
+                sizes = term_sizes(block, own, (layout.high - layout.low)[None] / 2, rate)
+                terms.append(np.average(sizes, axis=2, weights=block.site.by_group(block.site.points.weights)))
+        self.terms = np.vstack(terms)  # (rows, unknowns)
+        kinds = [block.term.kind for block in self.blocks for _ in block.term.expressions]
+        self.equations = self.terms[np.isin(kinds, ("equation", "integral"))]
+
+    def natural(self, sizes: Floats) -> Floats:
+        """The least size at which each unknown's terms match the other unknowns' in one of its equations, or 0."""
+        others = (self.equations * sizes) @ (1 - np.eye(len(sizes)))
+        return _least(others, self.equations, self.equations > 0)
+
+    def driven(self, residuals: Floats) -> Floats:
+        """The least size at which each unknown could remove one of these RMS residuals, or 0."""
+        return _least(residuals[:, None], self.terms, (self.terms > 0) & (residuals[:, None] > 0))
+
+    def scales(self, sizes: Floats, residuals: Floats) -> Floats:
+        """What to weight by, from the sizes that the unknowns have. Those with none get what would drive them."""
+        scales = np.where(sizes > 0, sizes, self.driven(residuals))
+        for _ in range(_PASSES):
+            others = (self.equations * scales) @ (1 - np.eye(len(sizes)))
+            scales = np.where(scales > 0, scales, _least(others, self.equations, (self.equations > 0) & (others > 0)))
+        scales = np.where(scales > 0, scales, 1.0)
+        return np.maximum(scales, _LEAST_SHARE * self.natural(scales))
+
+
+def _least(numerators: Floats, denominators: Floats, where: Floats) -> Floats:
+    ratios = np.where(where, numerators / np.where(where, denominators, 1), np.inf).min(axis=0, initial=np.inf)
+    return np.where(np.isfinite(ratios), ratios, 0.0)

@@ -1,0 +1,136 @@
+"""Gauss–Newton on cells: damped while far from the solution, and on an old factorisation for as long as that pays.
+
+Progress is judged by Deuflhard's natural monotonicity test: the next step, taken with the same factorisation, must be
+shorter than this one. Unlike the residual, that does not depend on how the rows are weighted. Anderson's mixing of the
+last steps makes up for a stale Jacobian and for what squaring the matrix lost.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from colloca.arrays import Floats
+from colloca.discretise.equations import Equations, Linearisation
+from colloca.discretise.jacobian import Rows
+from colloca.linalg.multifrontal import NotPositiveDefinite
+
+_MEMORY = 8  # steps that are mixed
+_SLOW = 0.5  # a contraction beyond which a new factorisation costs less than going on
+_PATIENCE = 4  # steps without a gain, after which a linear problem is at its rounding floor
+_NOISE = 1e-9  # of the unknowns' scales: a step below this that does not shrink is rounding
+
+
+@dataclass(frozen=True)
+class Effort:
+    target: float  # the length of a step, over the unknowns' scales, that counts as converged
+    factorisations: int = 12
+    least_damping: float = 0.02
+    steps: int = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    equations: Equations
+    vectors: Floats  # for each stage
+    linearisation: Linearisation
+    rows: Rows  # the weighted residuals
+    step: Floats  # that would come next
+    converged: bool
+    steps: int
+
+    def losses(self) -> dict[str, float]:
+        """The sum of squares of each kind of term."""
+        found: dict[str, float] = {}
+        for block, rows in zip(self.equations.discretisation.blocks, self.rows):
+            found[block.term.kind] = found.get(block.term.kind, 0.0) + float(np.sum(rows**2))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Iterate:
+    vectors: Floats
+    residuals: list[Floats]
+    rows: Rows
+    step: Floats
+    length: float  # of the step; infinite if it is not a number
+
+    @classmethod
+    def at(cls, vectors: Floats, residuals: list[Floats], linearisation: Linearisation) -> "_Iterate":
+        rows = linearisation.jacobian.weigh(residuals)
+        step = linearisation.step(rows)
+        length = float(np.linalg.norm(step * linearisation.metric) / np.sqrt(len(step)))
+        return cls(vectors, residuals, rows, step, length if np.isfinite(length) else np.inf)
+
+
+def gauss_newton(
+    equations: Equations, start: Floats, effort: Effort, pause: Callable[[], None], old: Linearisation | None = None
+) -> Fit | None:
+    """None if the equations are not finite at the start. `old` is a linearisation on the same space, to try first."""
+    residuals = equations.residuals(start)
+    if not all(np.isfinite(own.sum()) for own in residuals):
+        return None
+    try:
+        linearisation = old or equations.linearise(start, residuals, pause)
+    except NotPositiveDefinite:
+        return None
+    now = _Iterate.at(start, residuals, linearisation)
+    exact = equations.linear and not old and not equations.discretisation.formulation.changing
+    fresh = not old  # whether the linearisation is at `now`
+    factorisations = int(fresh)
+    history = [(now.vectors, now.step)]
+    damping = 1.0
+    stalls = 0
+    for steps in range(1, effort.steps + 1):
+        pause()
+        vectors = _mixed(history, linearisation.metric) if damping == 1 else now.vectors + damping * now.step
+        trial = _Iterate.at(vectors, equations.residuals(vectors), linearisation)
+        contraction = trial.length / max(now.length, 1e-300)
+        accepted = contraction < 1 - damping / 4 or trial.length <= effort.target
+        if exact or trial.length < _NOISE:
+            now = trial if trial.length < now.length else now
+            stalls = 0 if accepted else stalls + 1
+            history = [*history[1 - _MEMORY :], (trial.vectors, trial.step)]
+            if now.length <= effort.target or stalls == _PATIENCE or trial.length == np.inf:
+                return Fit(equations, now.vectors, linearisation, now.rows, now.step, now.length < np.inf, steps)
+            continue
+        if accepted:
+            now = trial
+            fresh = False
+            if now.length <= effort.target:
+                return Fit(equations, now.vectors, linearisation, now.rows, now.step, True, steps)
+            if contraction < _SLOW and damping == 1:
+                history = [*history[1 - _MEMORY :], (now.vectors, now.step)]
+                continue
+            damping = min(1.0, 3 * damping)
+        elif fresh:
+            damping /= 3
+            if damping < effort.least_damping:
+                break
+            continue
+        if factorisations == effort.factorisations:
+            break
+        del linearisation, old  # so that two factorisations are never held
+        old = None
+        try:
+            linearisation = equations.linearise(now.vectors, now.residuals, pause)
+        except NotPositiveDefinite:
+            return None
+        now = _Iterate.at(now.vectors, now.residuals, linearisation)
+        exact = equations.linear and not equations.discretisation.formulation.changing
+        fresh = True
+        factorisations += 1
+        history = [(now.vectors, now.step)]
+    return Fit(equations, now.vectors, linearisation, now.rows, now.step, False, steps)
+
+
+def _mixed(history: list[tuple[Floats, Floats]], metric: Floats) -> Floats:
+    """Anderson's iterate: the combination of the x + δ, with factors that sum to 1, whose combined δ is least."""
+    vectors, step = history[-1]
+    if len(history) == 1:
+        return vectors + step
+    changes = np.array([((earlier - step) * metric).ravel() for _, earlier in history[:-1]])
+    norms = np.maximum(np.linalg.norm(changes, axis=1), 1e-300)
+    changes /= norms[:, None]
+    factors = np.linalg.lstsq(changes @ changes.T, -changes @ (step * metric).ravel(), rcond=1e-12)[0] / norms
+    return vectors + step + sum(f * (x - vectors + d - step) for f, (x, d) in zip(factors, history))
