@@ -13,6 +13,7 @@ from colloca.assess.diagnosis import Diagnosis, diagnose
 from colloca.assess.estimate import Evidence, yardstick
 from colloca.assess.slices import parameter_values
 from colloca.geometry.box import Box
+from colloca.networks.cellwise import CellField
 from colloca.networks.trial import Windows
 from colloca.problem.problem import Problem
 
@@ -29,10 +30,12 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Outcome:
-    field: Windows
+    field: Windows | CellField
     verdict: Verdict
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)  # from readings, for the report
     state: Any = None  # what a later solve needs to go on from here
+    reference: Windows | CellField | None = None  # the richer solution that the estimate was taken against
+    modes: tuple[tuple[CellField, CellField], ...] = ()  # of an eigenproblem, each with its reference
 
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:

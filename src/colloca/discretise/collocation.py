@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,9 @@ from colloca.geometry.tree import Tree
 from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Expr, Jet, Normal
 from colloca.linalg.multifrontal import Elimination
-from colloca.networks.cellwise import Slab
+from colloca.networks.cellwise import CellField, Slab
+from colloca.networks.taylor import plan_for
+from colloca.networks.trial import Field
 from colloca.networks.sines import CellNetwork
 from colloca.partition.mesh import Mesh, Points
 from colloca.partition.meshing import build_mesh
@@ -157,8 +159,6 @@ class Discretisation:
 
     @classmethod
     def on(cls, formulation: Formulation, space: Space, time: float = 0.0) -> "Discretisation":
-        if space.lumped != len(formulation.lumped):
-            space = replace(space, lumped=len(formulation.lumped))
         walls = _whole_points(formulation, space.mesh.walls, time)
         placed = [(term, _points(formulation, space.mesh, term.place, walls, time)) for term in formulation.terms]
         blocks = tuple(Block(formulation, space, term, points) for term, points in placed if len(points))
@@ -185,6 +185,20 @@ class Discretisation:
         every[:, :, self.formulation.fields] = self.space.network_weights(weights)
         every[:, :, self.formulation.lumped, 0] = lumped[:, None]
         return Slab(self.mesh.cells, self.degree, every[:, :, : len(self.formulation.problem.unknowns)].copy())
+
+    def field(self, vector: Floats) -> CellField:
+        """A steady solution."""
+        return CellField((self.slab(vector[None]),), self.formulation.axes, self.formulation.layout.regions)
+
+    def sampled(self, field: Field, time: float = 0.0, rate: int = 0) -> Floats:
+        """The vector nearest to any field of the problem's unknowns, or to its derivative in time."""
+        formulation = self.formulation
+        orders = tuple(rate * (axis == formulation.time) for axis in range(len(formulation.problem.coordinates)))
+        points = whole_coordinates(formulation, self.space.inside.points.points, time)
+        values = np.zeros((formulation.count, len(points)))
+        values[: len(formulation.problem.unknowns)] = field.jets(points, plan_for([orders], len(orders)))[-1].T
+        weights = self.space.projected(values[None, formulation.fields])[0]
+        return self.space.joined(weights, values[formulation.lumped, 0])
 
     def transferred(self, vectors: Floats, source: "Discretisation") -> Floats:
         """The nearest functions to those of another discretisation of the same unknowns."""

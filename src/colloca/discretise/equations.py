@@ -21,7 +21,7 @@ class Linearisation:
     factors: Sequence[Factorisation]  # for each of the stages' shifts
     stages: Stages
     scales: Floats  # of the unknowns
-    natural: Floats  # the sizes that their equations give them
+    balance: Balance
 
     @functools.cached_property
     def metric(self) -> Floats:
@@ -113,4 +113,4 @@ class Equations:
         scales = balance.scales(sizes, np.nan_to_num(np.concatenate(left), posinf=0))
         jacobian = Jacobian.of(self.discretisation, slopes, scales, rate)
         factors = factorise(jacobian, self.stages.shifts, pause)
-        return Linearisation(jacobian, factors, self.stages, scales, balance.natural(sizes))
+        return Linearisation(jacobian, factors, self.stages, scales, balance)

@@ -12,28 +12,49 @@ from colloca.discretise.jacobian import term_sizes
 # Otherwise one that is zero by symmetry would have rows of unbounded weight.
 _LEAST_SHARE = 0.03
 _ROUNDING = 1e-12  # of its mean: a variation below this is none
+_LEFT_OUT = np.pi * 0.01**2
 _PASSES = 4  # in which sizes spread from unknown to unknown
 
 
-def moments_of(discretisation: Discretisation, vectors: Floats) -> tuple[Floats, Floats]:
-    """Each unknown's mean over the domain and its RMS deviation from that, shaped (vectors, unknowns)."""
+def moments_of(discretisation: Discretisation, vectors: Floats, shares: Floats | None = None) -> tuple[Floats, Floats]:
+    """Each unknown's mean over the domain and its RMS deviation from that, shaped (vectors, unknowns).
+
+    `shares`, shaped (cells, fields), replace the cells' shares of the volume.
+    """
     formulation = discretisation.formulation
-    shares = discretisation.space.shares
+    shares = discretisation.space.shares[:, None] if shares is None else shares
     weights, lumped = discretisation.space.split(vectors)
     levels = weights[..., 0]  # the first output is 1, and the others have no mean
-    level = shares @ levels
+    level = np.sum(shares * levels, axis=1)
     squares = (levels - level[:, None]) ** 2 + np.sum(weights[..., 1:] ** 2, axis=-1)
     mean = np.zeros((len(vectors), formulation.count))
     deviation = np.zeros_like(mean)
     mean[:, formulation.fields] = level
     mean[:, formulation.lumped] = lumped
-    deviation[:, formulation.fields] = np.sqrt(shares @ squares)
+    deviation[:, formulation.fields] = np.sqrt(np.sum(shares * squares, axis=1))
     return mean, deviation
 
 
-def norms_of(discretisation: Discretisation, vectors: Floats) -> Floats:
+def norms_of(discretisation: Discretisation, vectors: Floats, shares: Floats | None = None) -> Floats:
     """Each unknown's RMS, shaped (vectors, unknowns)."""
-    return np.hypot(*moments_of(discretisation, vectors))
+    return np.hypot(*moments_of(discretisation, vectors, shares))
+
+
+def judged_shares(discretisation: Discretisation) -> Floats:
+    """Each cell's share in each field's error.
+
+    A field of lower order than the others goes as their derivatives do. So a pressure can be infinite at a corner, with
+    no RMS at all, and the smallest cells are left out for it, up to the area of a disk of 1% of the domain's size.
+    """
+    formulation = discretisation.formulation
+    shares = discretisation.space.shares
+    order = np.argsort(discretisation.mesh.widths.prod(axis=1), kind="stable")
+    kept = np.ones(len(shares))
+    kept[order[np.cumsum(shares[order]) < _LEFT_OUT]] = 0
+    orders = np.array([formulation.orders[k] for k in formulation.fields])
+    unbounded = (orders > 0) & (orders < orders.max()) & (len(formulation.axes) > 1)
+    judged = shares[:, None] * np.where(unbounded, kept[:, None], 1)
+    return judged / judged.sum(axis=0)
 
 
 def sizes_of(discretisation: Discretisation, vectors: Floats) -> Floats:
@@ -71,9 +92,9 @@ class Balance:
         """The least size at which each unknown could remove one of these RMS residuals, or 0."""
         return _least(residuals[:, None], self.terms, (self.terms > 0) & (residuals[:, None] > 0))
 
-    def scales(self, sizes: Floats, residuals: Floats) -> Floats:
+    def scales(self, sizes: Floats, residuals: Floats | None = None) -> Floats:
         """What to weight by, from the sizes that the unknowns have. Those with none get what would drive them."""
-        scales = np.where(sizes > 0, sizes, self.driven(residuals))
+        scales = sizes if residuals is None else np.where(sizes > 0, sizes, self.driven(residuals))
         for _ in range(_PASSES):
             others = (self.equations * scales) @ (1 - np.eye(len(sizes)))
             scales = np.where(scales > 0, scales, _least(others, self.equations, (self.equations > 0) & (others > 0)))

@@ -5,7 +5,7 @@ orthonormal under the mean over that cell, so a sliver is as well conditioned as
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +42,7 @@ class Space:
 
     def split(self, vectors: Numbers) -> tuple[Numbers, Numbers]:
         """Views of the weights, shaped (..., cells, fields, outputs), and of the lumped unknowns."""
-        end = self.size - self.lumped
+        end = len(self.mesh.cells) * self.cell_size
         shape = (*vectors.shape[:-1], len(self.mesh.cells), self.fields, self.network.size)
         return vectors[..., :end].reshape(shape), vectors[..., end:]
 
@@ -96,10 +96,6 @@ class Space:
         # A Gauss rule does not make the sines orthonormal to rounding, so fit what is left once more.
         left = values - self.inside.jets(weights, 0)[:, :, 0]
         return weights + self.inside.pull_back((left * shares)[:, :, None], 0)
-
-    def sampled(self, function: Callable[[Floats], Floats]) -> Floats:
-        """The weights that fit a function from points to values shaped (vectors, fields, points)."""
-        return self.projected(function(self.inside.points.points))
 
 
 class Batch:

@@ -1,0 +1,186 @@
+"""Solving the steady equations on one discretisation: Newton's method, and continuation where that finds no grip."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from colloca.arrays import Floats, Rng
+from colloca.assess.accuracy import Level
+from colloca.assess.indicators import field_indicators, imbalance, remote_errors, worst_place
+from colloca.assess.stability import stability
+from colloca.assess.unseen import unseen_cells
+from colloca.discretise.collocation import Discretisation
+from colloca.discretise.equations import Equations
+from colloca.discretise.formulation import Formulation, Unsuited
+from colloca.discretise.functionals import value_and_gradient
+from colloca.discretise.magnitudes import norms_of, sizes_of
+from colloca.discretise.stages import Stages
+from colloca.discretise.starting import other_starts, starting_vector
+from colloca.language.nodes import Expr
+from colloca.strategies.refinement import dorfler, refined, split_axes
+from colloca.training.monitor import Monitor
+from colloca.training.newton import Effort, Fit, gauss_newton
+
+_NEWTON_SHARE = 1e-3  # of the tolerance, for the last step
+_RESCALE = 30.0  # a change in the unknowns' relative sizes after which the rows are weighted anew
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """The nonlinear terms' strength starts at `first`, and is multiplied by a ratio that adapts."""
+
+    first: float = 0.02
+    ratio: float = 3.0
+    least_ratio: float = 1.003  # a path that allows no longer steps has turned back
+    least_strength: float = 1e-7
+    coarse: float = 0.03  # indicators beyond this make a stage a poor start for the next
+    resolved: float = 1e-3  # and below this, a failure is not the cells' fault
+    effort: Effort = Effort(1e-4, factorisations=4, least_damping=0.3)
+    stages: int = 120
+
+
+@dataclass(frozen=True)
+class Task:
+    """What stays the same through a solve on cells."""
+
+    formulation: Formulation
+    tol: float
+    rng: Rng
+    monitor: Monitor
+
+
+class NoGrip(Exception):
+    """Newton's method found no solution from any start."""
+
+
+class Fold(NoGrip):
+    """The solutions that grow from weak nonlinear terms turn back, at `strength` times their full size."""
+
+    def __init__(self, strength: float, last: Fit) -> None:
+        self.strength = strength
+        self.last = last
+
+
+def solve_level(task: Task, discretisation: Discretisation, start: Floats, outputs: Mapping[str, Expr]) -> Level:
+    """From a start shaped (1, size). Continuation may refine the discretisation. `outputs` get indicators too."""
+    fit = solve_equations(task, discretisation, start)
+    discretisation = fit.equations.discretisation
+    indicators = field_indicators(fit)
+    return Level(
+        discretisation,
+        fit.vectors,
+        scales=fit.linearisation.scales,
+        natural=fit.linearisation.balance.natural(sizes_of(discretisation, fit.vectors)),
+        unsettled=norms_of(discretisation, fit.step)[0],
+        indicators=indicators,
+        unseen=unseen_cells(fit.equations, fit.vectors),
+        worst=worst_place(fit, indicators),
+        stability=stability(fit.linearisation, task.rng),
+        imbalance=imbalance(fit),
+        by_output=_output_indicators(fit, outputs),
+    )
+
+
+def solve_equations(task: Task, discretisation: Discretisation, start: Floats) -> Fit:
+    effort = Effort(_NEWTON_SHARE * task.tol)
+    fit = _newton(task, Equations(discretisation, Stages.steady()), start, effort)
+    if fit is None:
+        fit = _from_afar(task, discretisation, effort)
+    scales = fit.linearisation.scales
+    changes = fit.linearisation.balance.scales(sizes_of(fit.equations.discretisation, fit.vectors)) / scales
+    if changes.max() > _RESCALE * changes.min() or changes.max() > _RESCALE or changes.min() < 1 / _RESCALE:
+        equations, vectors = fit.equations, fit.vectors
+        del fit  # its factorisation is large
+        fit = _newton(task, equations, vectors, effort)
+        if fit is None:
+            raise NoGrip
+    return fit
+
+
+def _newton(task: Task, equations: Equations, start: Floats, effort: Effort) -> Fit | None:
+    """None unless it converges."""
+    fit = gauss_newton(equations, start, effort, task.monitor.pause)
+    if fit is None:
+        return None
+    task.monitor.record_solve(equations.discretisation.space.size, fit.losses(), fit.steps)
+    return fit if fit.converged else None
+
+
+def _from_afar(task: Task, discretisation: Discretisation, effort: Effort) -> Fit:
+    """By continuation, or else from other starts."""
+    if task.formulation.linear:
+        raise NoGrip
+    try:
+        task.monitor.decide("raised the nonlinear terms by stages", "Newton's method found no grip")
+        last = _continued(task, discretisation, Continuation())
+        equations, vectors = Equations(last.equations.discretisation, Stages.steady()), last.vectors
+        del last
+        if fit := _newton(task, equations, vectors, effort):
+            return fit
+        raise NoGrip
+    except NoGrip:
+        for start in other_starts(discretisation, starting_vector(discretisation)):
+            if fit := _newton(task, Equations(discretisation, Stages.steady()), start[None], effort):
+                return fit
+        raise
+
+
+def _continued(task: Task, discretisation: Discretisation, policy: Continuation) -> Fit:
+    """The solution at full strength, reached through weaker ones and refined on the way."""
+    base = starting_vector(discretisation)[None]
+    vectors = base
+    earlier: tuple[float, Floats] | None = None  # the stage before the last, for a secant
+    reached = 0.0
+    strength = policy.first
+    ratio = policy.ratio
+    last = None
+    for _ in range(policy.stages):
+        task.monitor.tell(stage=f"{strength:.0%} of the nonlinear terms")
+        start = vectors
+        if earlier and strength > reached:
+            start = vectors + (vectors - earlier[1]) * np.log(strength / reached) / np.log(reached / earlier[0])
+        effort = policy.effort if reached else Effort(policy.effort.target)
+        fit = _newton(task, Equations(discretisation, Stages.steady(), strength, base), start, effort)
+        if fit:
+            earlier = (reached, vectors) if 0 < reached < strength else None
+            reached, vectors, last = strength, fit.vectors, fit
+            ratio = min(ratio ** (1.5 if fit.steps < 8 else 1), policy.ratio)
+            indicators = field_indicators(fit)
+        elif last is None:
+            strength /= 30
+            if strength < policy.least_strength:
+                raise NoGrip
+            continue
+        else:
+            ratio = (strength / reached) ** 0.4
+        stalled = not fit and ratio < 1.1
+        if indicators.sum() > (policy.resolved if stalled else policy.coarse):
+            along = split_axes(discretisation, vectors, last.linearisation.scales)
+            tree = refined(discretisation, dorfler(indicators, 0.3 * indicators.sum()), along)
+            coarse, discretisation = discretisation, Discretisation.of(task.formulation, tree, discretisation.degree)
+            vectors = discretisation.transferred(vectors, coarse)
+            base = starting_vector(discretisation)[None]
+            earlier = None
+            strength = reached
+            ratio = max(ratio, 1.1)
+            indicators = np.zeros(1)
+        elif reached == 1:
+            return last
+        elif ratio < policy.least_ratio:
+            raise Fold(reached, last)
+        else:
+            strength = min(1.0, ratio * reached)
+    raise NoGrip
+
+
+def _output_indicators(fit: Fit, outputs: Mapping[str, Expr]) -> dict[str, Floats]:
+    gradients = {}
+    for name, expression in outputs.items():
+        try:
+            gradients[name] = value_and_gradient(fit.equations.discretisation, fit.vectors[0], expression)[1]
+        except Unsuited:  # it has its error bar all the same, and the fields' indicators stand in for its own
+            continue
+    if not gradients:
+        return {}
+    return dict(zip(gradients, remote_errors(fit, np.nan_to_num(list(gradients.values())))))
