@@ -27,6 +27,20 @@ def squares_by_cell(discretisation: Discretisation, rows: Rows) -> Floats:
     return found
 
 
+def residual_centres(discretisation: Discretisation, rows: Rows) -> Floats:
+    """The centroid of the squared residual in each cell, in its coordinates. A smooth solution's is near 0."""
+    cells = discretisation.mesh.cells
+    sums = np.zeros((1 + cells.tree.dimension, len(cells)))
+    for block, own in zip(discretisation.blocks, rows):
+        points = block.site.points
+        squares = np.sum(own**2, axis=(0, 1))
+        for side, owners in enumerate(points.cells.T) if not block.term.is_global else ():
+            local = cells.local(points.points + side * points.wrap, owners)
+            for total, factor in zip(sums, [1.0, *local.T]):
+                total += np.bincount(owners, squares * factor, len(cells))
+    return (sums[1:] / np.maximum(sums[0], 1e-300)).T
+
+
 def local_errors(discretisation: Discretisation, rows: Rows) -> Floats:
     """ℓ‖r‖ for each cell, on average over the stages. Their squares add up, in units of the unknowns' scales."""
     relative = discretisation.mesh.widths / discretisation.formulation.units
@@ -37,8 +51,18 @@ def local_errors(discretisation: Discretisation, rows: Rows) -> Floats:
 def remote_errors(fit: Fit, gradients: Floats) -> Floats:
     """‖z‖‖r‖ for each of some quantities and each cell. They add up, in the quantities' own units."""
     discretisation = fit.equations.discretisation
-    duals = fit.linearisation.jacobian.times(fit.linearisation.factors[0].solve(gradients)[None])
-    return np.sqrt(squares_by_cell(discretisation, duals) * squares_by_cell(discretisation, fit.rows))
+    jacobian = fit.linearisation.jacobian
+    solve = fit.linearisation.factors[0].solve
+    # As the solution's low moments are held by multipliers, so are the dual's.
+    multipliers = jacobian.moment_parts(jacobian.times(solve(gradients)[None]))
+    duals = jacobian.times(solve(gradients - jacobian.transposed(multipliers)[0])[None])
+    moments = jacobian.moment_parts(fit.rows)
+    rest = [rows - own for rows, own in zip(fit.rows, moments)]
+    detail = [rows - own for rows, own in zip(duals, jacobian.moment_parts(duals))]
+    return sum(
+        np.sqrt(squares_by_cell(discretisation, dual) * squares_by_cell(discretisation, residual))
+        for dual, residual in ((multipliers, moments), (detail, rest))
+    )
 
 
 def smooth_gradients(linearisation: Linearisation) -> Floats:
@@ -65,12 +89,7 @@ def field_indicators(fit: Fit) -> Floats:
 
 def imbalance(fit: Fit) -> tuple[float, float]:
     """How far the fit is from conserving: the low moments of the residual, and their share of the weighted residual."""
-    moments = 0.0
-    for block, rows in zip(fit.equations.discretisation.blocks, fit.rows):
-        if block.term.is_global:
-            moments += float(np.sum(rows**2))
-        else:
-            moments += sum(float(np.sum(block.site.by_group(moment * rows) ** 2)) for moment in block.moments)
+    moments = sum(float(np.sum(own**2)) for own in fit.linearisation.jacobian.moment_parts(fit.rows))
     return moments**0.5 / MOMENT_WEIGHT, (moments / max(sum(fit.losses().values()), 1e-300)) ** 0.5
 
 

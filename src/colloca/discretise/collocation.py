@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Floats
+from colloca.arrays import Floats, total
 from colloca.discretise.formulation import Formulation
 from colloca.discretise.space import Site, Space
 from colloca.discretise.terms import MEASURE, FarCoordinate, FarJet, Place, Term
@@ -123,6 +123,12 @@ class Block:
             change[slope.row] += values * jets[slope.jet]
         return change
 
+    def moment_part(self, rows: Floats) -> Floats:
+        """QQᵀ·rows. A global row is a moment itself."""
+        if self.term.is_global:
+            return rows
+        return total(moment * self.site.by_point(self.site.by_group(moment * rows)) for moment in self.moments)
+
     @functools.cached_property
     def moments(self) -> Floats:
         """For each group, √w times 1 and the coordinates, made orthonormal. Shaped (moments, points)."""
@@ -233,6 +239,8 @@ def _points(formulation: Formulation, mesh: Mesh, place: Place, walls: tuple[Flo
     points = mesh.interior
     if place.kind == "section":
         points = mesh.section({formulation.axes.index(axis): value for axis, value in place.fixed.items()})
+    if place.face:
+        points.normals[:, formulation.axes.index(place.face[0])] = place.face[1]
     if place.test == 1 or not len(points):
         return points
     at, normals = _whole_points(formulation, points, time)

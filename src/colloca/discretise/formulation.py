@@ -147,18 +147,17 @@ class TermBuilder:
 
     def add_condition(self, condition: Constraint) -> None:
         names = [condition.name] * len(condition.residuals)
-        if self.base.time in axes_of(*(patch.test for patch in condition.patches if not patch.oriented)):
-            raise Unsuited("a place that changes with time")
         if self.base.axes and not any(map(self._is_local, condition.residuals)):
             self.add(condition.kind, names, condition.residuals, Place("lumped"))
             return
-        walls = tuple(patch for patch in condition.patches if patch.oriented)
+        whole = self.problem.box.dimension
+        walls = tuple(patch for patch in condition.patches if patch.oriented and patch.dimension == whole - 1)
         if walls:
             self.add(condition.kind, names, condition.residuals, Place("wall", replace(condition, patches=walls)))
         for patch in condition.patches:
-            if not patch.oriented:
+            if patch not in walls:
                 fixed = {axis: patch.box.low[axis] for axis in self.base.axes if not patch.box.width[axis]}
-                place = Place("section" if fixed else "interior", None, fixed, patch.test)
+                place = Place("section" if fixed else "interior", None, fixed, patch.test, patch.face)
                 self.add(condition.kind, names, condition.residuals, place)
 
     def _is_local(self, residual: Expr) -> bool:

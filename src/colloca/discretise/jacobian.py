@@ -50,11 +50,7 @@ class Linearised:
         return weights / weights.sum()
 
     def _with_moments(self, rows: Floats) -> Floats:
-        site = self.block.site
-        raised = rows.copy()
-        for moment in self.block.moments:
-            raised += moment * site.by_point(MOMENT_WEIGHT * site.by_group(moment * rows))
-        return raised
+        return rows + MOMENT_WEIGHT * self.block.moment_part(rows)
 
     def add_transposed(self, rows: Floats, out: Floats) -> None:
         """Add J_qᵀ·rows to out[q]."""
@@ -129,6 +125,9 @@ class Jacobian:
 
     def weigh(self, residuals: Sequence[Floats]) -> Rows:
         return [part.weigh(own) for part, own in zip(self.parts, residuals)]
+
+    def moment_parts(self, rows: Rows) -> Rows:
+        return [part.block.moment_part(own) for part, own in zip(self.parts, rows)]
 
     def times(self, rates: Floats) -> Rows:
         """Σ J_q·rates[q], for `rates` shaped (rates, vectors, size)."""

@@ -32,6 +32,7 @@ class Place:
     condition: Constraint | None = None  # on walls, the one whose patches count
     fixed: dict[int, float] = field(default_factory=dict)  # a section's values, by the problem's axes
     test: Expr = sp.S.One  # of a section's points
+    face: tuple[int, int] | None = None  # for a section within a wall, the axis and the sign of the outward normal
 
 
 class Slope(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colloca.arrays import Bools, Floats, Ints
+from colloca.arrays import Floats, Ints
 
 LEAF = -1
 
@@ -50,17 +50,18 @@ class Tree:
         child[leaves] = len(self.axis) + pairs
         return Tree(np.vstack([self.low, low]), np.vstack([self.high, high]), axis, child)
 
-    def halved(self, leaves: Ints, along: Bools) -> "Tree":
-        """With each of these leaves halved along every axis that its row of `along` marks."""
+    def divided(self, leaves: Ints, shares: Floats) -> "Tree":
+        """With each of these leaves cut along every axis at that share of its width. A share of 0 is no cut."""
         tree = self
         for axis in range(self.dimension):
-            chosen = along[:, axis]
+            chosen = shares[:, axis] > 0
             parents = leaves[chosen]
             children = len(tree.axis) + np.arange(2 * len(parents))
-            middles = (tree.low[parents, axis] + tree.high[parents, axis]) / 2
-            tree = tree.split(parents, np.full(len(parents), axis), middles)
+            low = tree.low[parents, axis]
+            cuts = low + shares[chosen, axis] * (tree.high[parents, axis] - low)
+            tree = tree.split(parents, np.full(len(parents), axis), cuts)
             leaves = np.concatenate([leaves[~chosen], children])
-            along = np.vstack([along[~chosen], np.repeat(along[chosen], 2, axis=0)])
+            shares = np.vstack([shares[~chosen], np.repeat(shares[chosen], 2, axis=0)])
         return tree
 
     def merged(self, twigs: Ints) -> "Tree":

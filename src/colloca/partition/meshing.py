@@ -44,7 +44,7 @@ def first_tree(layout: Layout, periodic: Bools) -> Tree:
         pending += [tree.child[leaf], tree.child[leaf] + 1]
     leaves = tree.leaves
     spanning = (tree.low[leaves] == layout.low) & (tree.high[leaves] == layout.high)
-    return tree.halved(leaves, spanning & periodic)  # so that no cell is its own neighbour
+    return tree.divided(leaves, 0.5 * (spanning & periodic))  # so that no cell is its own neighbour
 
 
 @dataclass(frozen=True, eq=False)

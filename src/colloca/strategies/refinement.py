@@ -7,7 +7,10 @@ from colloca.discretise.collocation import Discretisation
 from colloca.geometry.tree import Tree
 
 # An axis is halved if that would remove at least this share of what halving the best one would.
-_ANISOTROPY = 0.3
+_ANISOTROPY = 0.4
+_ASPECT = 2.5  # nor is it halved if it is this much shorter than another that is
+_GATHERED = 0.35  # a residual's centroid this far from the middle, of 1, has gathered at one end
+_GRADING = 0.25  # the share of the width that is then cut off
 _CUT_ASPECT = 1.9  # a cut cell is not halved along an axis that is this much shorter than its longest
 _FINEST = 1e-10  # of the domain's width or of the distance from 0, below which points have too few digits
 
@@ -19,29 +22,33 @@ def dorfler(indicators: Floats, left: float) -> Bools:
     return indicators >= 0.99 * ordered[min(kept, len(ordered) - 1)]
 
 
-def split_axes(discretisation: Discretisation, vectors: Floats, scales: Floats) -> Bools:
-    """For each cell, the axes across which its solution has its finest detail.
+def where_to_cut(discretisation: Discretisation, vectors: Floats, scales: Floats, centres: Floats) -> Floats:
+    """For each cell and axis, the share of the width at which to cut, or 0 for no cut.
 
-    Halving an axis divides the weight of an output of degree k along it by 2ᵏ.
+    Halving an axis divides the weight of an output of degree k along it by 2ᵏ, so the highest outputs show across which
+    axes the detail lies. A residual that gathers at one end shows a singularity or a layer there, and the cut is made
+    near it: cells that shrink geometrically toward such a place converge fastest.
     """
     space = discretisation.space
     indices = space.network.indices
     highest = indices.sum(axis=1) >= discretisation.degree - 1
     weights = space.split(vectors)[0][..., highest] / scales[list(discretisation.formulation.fields), None]
-    gains = np.sum(weights**2, axis=(0, 2)) @ (indices[highest] / discretisation.degree) ** 2
-    along = gains >= _ANISOTROPY**2 * gains.max(axis=1, keepdims=True)
+    gains = np.sqrt(np.sum(weights**2, axis=(0, 2)) @ (indices[highest] / discretisation.degree) ** 2)
+    along = gains >= _ANISOTROPY * gains.max(axis=1, keepdims=True)
     relative = space.mesh.widths / discretisation.formulation.units
+    along &= relative * _ASPECT > np.max(relative * along, axis=1, keepdims=True)
+    shares = np.where(np.abs(centres) > _GATHERED, 0.5 + np.sign(centres) * (0.5 - _GRADING), 0.5)
     longest = relative * _CUT_ASPECT > relative.max(axis=1, keepdims=True)
-    return np.where(space.mesh.cut[:, None], longest, along)
+    return np.where(space.mesh.cut[:, None], 0.5 * longest, shares * along)
 
 
-def refined(discretisation: Discretisation, marked: Bools, along: Bools) -> Tree:
-    """The tree with the marked cells' leaves halved along their axes, as far as the coordinates' digits allow."""
+def refined(discretisation: Discretisation, marked: Bools, shares: Floats) -> Tree:
+    """The tree with the marked cells' leaves cut, as far as the coordinates' digits allow."""
     mesh = discretisation.mesh
     tree = mesh.tree
-    by_node = np.zeros(tree.low.shape, bool)
-    np.logical_or.at(by_node, mesh.cells.leaf[marked], along[marked])
+    by_node = np.zeros(tree.low.shape)
+    by_node[mesh.cells.leaf[marked]] = shares[marked]
     reach = np.maximum(tree.high[0] - tree.low[0], np.maximum(np.abs(tree.low), np.abs(tree.high)))
-    by_node &= tree.high - tree.low > np.maximum(_FINEST * reach, 100 * discretisation.formulation.layout.margin)
+    by_node *= tree.high - tree.low > np.maximum(_FINEST * reach, 100 * discretisation.formulation.layout.margin)
     leaves = np.flatnonzero(by_node.any(axis=1))
-    return tree.halved(leaves, by_node[leaves])
+    return tree.divided(leaves, by_node[leaves])

@@ -6,7 +6,7 @@ last steps makes up for a stale Jacobian and for what squaring the matrix lost.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from colloca.linalg.multifrontal import NotPositiveDefinite
 _MEMORY = 8  # steps that are mixed
 _SLOW = 0.5  # a contraction beyond which a new factorisation costs less than going on
 _PATIENCE = 4  # steps without a gain, after which a linear problem is at its rounding floor
+_MULTIPLIER_UPDATES = 3
+_INNER_GAIN = 1e-3  # in the step, between two of those
 _NOISE = 1e-9  # of the unknowns' scales: a step below this that does not shrink is rounding
 
 
@@ -56,9 +58,11 @@ class _Iterate:
     length: float  # of the step; infinite if it is not a number
 
     @classmethod
-    def at(cls, vectors: Floats, residuals: list[Floats], linearisation: Linearisation) -> "_Iterate":
+    def at(
+        cls, vectors: Floats, residuals: list[Floats], linearisation: Linearisation, multipliers: Rows | None = None
+    ) -> "_Iterate":
         rows = linearisation.jacobian.weigh(residuals)
-        step = linearisation.step(rows)
+        step = linearisation.step([own + more for own, more in zip(rows, multipliers)] if multipliers else rows)
         length = float(np.linalg.norm(step * linearisation.metric) / np.sqrt(len(step)))
         return cls(vectors, residuals, rows, step, length if np.isfinite(length) else np.inf)
 
@@ -122,6 +126,36 @@ def gauss_newton(
         factorisations += 1
         history = [(now.vectors, now.step)]
     return Fit(equations, now.vectors, linearisation, now.rows, now.step, False, steps)
+
+
+def conserving(fit: Fit, effort: Effort, pause: Callable[[], None]) -> Fit:
+    """The fit with its low moments removed by Lagrange multipliers, which the weight alone leaves at r/γ².
+
+    That remainder falls only as fast as a corner's residual does, and a slender part amplifies it. The multipliers
+    start as the moments left, and gain what is left each time: Hestenes and Powell's method.
+    """
+    linearisation = fit.linearisation
+    multipliers = linearisation.jacobian.moment_parts(fit.rows)
+    vectors, steps = fit.vectors + fit.step, fit.steps
+    residuals = fit.equations.residuals(vectors)
+    for _ in range(_MULTIPLIER_UPDATES):
+        now = _Iterate.at(vectors, residuals, linearisation, multipliers)
+        if now.length <= effort.target:
+            break
+        history = [(now.vectors, now.step)]
+        first = now.length
+        while now.length > max(effort.target, _INNER_GAIN * first) and len(history) < _MEMORY:
+            pause()
+            vectors = _mixed(history, linearisation.metric)
+            trial = _Iterate.at(vectors, fit.equations.residuals(vectors), linearisation, multipliers)
+            history.append((trial.vectors, trial.step))
+            if trial.length == np.inf:
+                return fit
+            now = min(now, trial, key=lambda each: each.length)
+        vectors, residuals = now.vectors, now.residuals
+        steps += len(history) - 1
+        multipliers = [old + left for old, left in zip(multipliers, linearisation.jacobian.moment_parts(now.rows))]
+    return replace(fit, vectors=now.vectors, rows=now.rows, step=now.step, steps=steps)
 
 
 def _mixed(history: list[tuple[Floats, Floats]], metric: Floats) -> Floats:
