@@ -27,10 +27,12 @@ class Level:
     natural: Floats  # the sizes that their equations give them
     unsettled: Floats  # how far one more Newton step would move each
     indicators: Floats  # by cell, of the fields' error in units of their scales
+    centres: Floats  # of the residual in each cell
     unseen: Bools  # the cells in which a narrow feature lies between the points
     worst: tuple[str, Floats]  # the equation or condition with the largest residual, and where
     stability: Stability | None = None
     imbalance: tuple[float, float] = (0.0, 0.0)
+    driven: Floats | float = np.inf  # the sizes that the sources and the conditions' data alone would give them
     by_output: dict[str, Floats] = field(default_factory=dict)  # the indicators of each output, in its own units
 
 
@@ -61,7 +63,9 @@ def compare(candidate: Level, reference: Level, differences: Floats) -> Accuracy
     mean, deviation = moments_of(discretisation, reference.vectors, shares)
     amplification = 1 + (reference.stability.constant if reference.stability else 0)
     error = factor * norms_of(discretisation, differences, shares) + reference.unsettled
-    error += charge * left * reference.scales + _ROUNDING * amplification * np.hypot(mean, deviation)
+    imbalance, share = reference.imbalance
+    error += (charge * left + share**2 * imbalance) * reference.scales
+    error += _ROUNDING * amplification * np.hypot(mean, deviation)
     scale = error_scale(mean, deviation, error, reference.natural)
     worst = np.argmax(np.nan_to_num(error / scale, nan=np.inf)[:, :count].max(axis=1))
     return Accuracy(error[worst, :count], scale[worst, :count], factor, contraction)

@@ -43,9 +43,13 @@ def residual_centres(discretisation: Discretisation, rows: Rows) -> Floats:
 
 def local_errors(discretisation: Discretisation, rows: Rows) -> Floats:
     """ℓ‖r‖ for each cell, on average over the stages. Their squares add up, in units of the unknowns' scales."""
+    return _lengths(discretisation) * np.sqrt(squares_by_cell(discretisation, rows).mean(axis=0))
+
+
+def _lengths(discretisation: Discretisation) -> Floats:
+    """Each cell's ℓ, as a share of the domain."""
     relative = discretisation.mesh.widths / discretisation.formulation.units
-    lengths = 2 * relative.min(axis=1, initial=1) / max(discretisation.degree, 2)
-    return lengths * np.sqrt(squares_by_cell(discretisation, rows).mean(axis=0))
+    return 2 * relative.min(axis=1, initial=1) / max(discretisation.degree, 2)
 
 
 def remote_errors(fit: Fit, gradients: Floats) -> Floats:
@@ -88,9 +92,15 @@ def field_indicators(fit: Fit) -> Floats:
 
 
 def imbalance(fit: Fit) -> tuple[float, float]:
-    """How far the fit is from conserving: the low moments of the residual, and their share of the weighted residual."""
+    """How far the fit is from conserving, and what share of the weighted residual that is.
+
+    The first is the low moments as a source spread over the domain, in units of the equations' terms. A row holds ℓ
+    times such a source, so it would seem to vanish as the cells shrink.
+    """
+    discretisation = fit.equations.discretisation
     moments = sum(float(np.sum(own**2)) for own in fit.linearisation.jacobian.moment_parts(fit.rows))
-    return moments**0.5 / MOMENT_WEIGHT, (moments / max(sum(fit.losses().values()), 1e-300)) ** 0.5
+    length = np.sqrt(discretisation.space.shares @ _lengths(discretisation) ** 2)
+    return moments**0.5 / MOMENT_WEIGHT / length, (moments / max(sum(fit.losses().values()), 1e-300)) ** 0.5
 
 
 def worst_place(fit: Fit, indicators: Floats) -> tuple[str, Floats]:

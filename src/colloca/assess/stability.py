@@ -17,6 +17,7 @@ class Stability:
     constant: float
     mode: Floats  # the change that attains it, with an RMS of 1 in units of the unknowns' scales
     residuals: Floats  # each cell's share of its squared residual
+    lost: float  # the share of it that the factorisation cannot recover from that residual: 1 if singular to rounding
 
 
 def stability(linearisation: Linearisation, rng: Rng) -> Stability:
@@ -35,4 +36,7 @@ def stability(linearisation: Linearisation, rng: Rng) -> Stability:
     norms = np.sqrt(sum(np.sum(own**2, axis=(0, 2)) for own in rows))
     weakest = int(np.argmin(norms))
     squares = squares_by_cell(discretisation, rows)[weakest]
-    return Stability(float(1 / max(norms[weakest], 1e-300)), found[weakest], squares / max(squares.sum(), 1e-300))
+    mode = found[weakest]
+    recovered = -linearisation.step([own[:, [weakest]] for own in rows])[0]
+    lost = float(np.linalg.norm((mode - recovered) * metric))
+    return Stability(float(1 / max(norms[weakest], 1e-300)), mode, squares / max(squares.sum(), 1e-300), lost)

@@ -9,15 +9,16 @@ from typing import Any, Literal
 import numpy as np
 
 from colloca.arrays import Array
-from colloca.assess.diagnosis import Diagnosis, diagnose
-from colloca.assess.estimate import Evidence, yardstick
+from colloca.assess.diagnosis import OUT_OF_TIME, ROUNDING, Diagnosis, free_mode, missing_condition, under_resolved
+from colloca.assess.estimate import FREE, Evidence, yardstick
+from colloca.assess.outputs import Output
 from colloca.assess.slices import parameter_values
 from colloca.geometry.box import Box
 from colloca.networks.cellwise import CellField
-from colloca.networks.trial import Windows
+from colloca.networks.trial import Windows, values
 from colloca.problem.problem import Problem
 
-_USABLE = 0.2  # an error beyond this is not a rough answer but a wrong one
+USABLE = 0.2  # an error beyond this is not a rough answer but a wrong one
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Outcome:
     state: Any = None  # what a later solve needs to go on from here
     reference: Windows | CellField | None = None  # the richer solution that the estimate was taken against
     modes: tuple[tuple[CellField, CellField], ...] = ()  # of an eigenproblem, each with its reference
+    outputs: dict[str, Output] | None = None  # where the strategy has assessed them
 
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:
@@ -60,10 +62,27 @@ def relative_error(parts: Sequence[Evidence], natural: Array) -> float:
 
 def judge(problem: Problem, parts: Sequence[Evidence], natural: Array, tol: float, expired: bool) -> Verdict:
     error = relative_error(parts, natural)
-    reasons = () if error <= min(tol, _USABLE) else diagnose(problem, parts, natural, expired)
-    if not error <= _USABLE:  # also when it is NaN
+    reasons = () if error <= min(tol, USABLE) else diagnose(problem, parts, natural, expired)
+    if not error <= USABLE:  # also when it is NaN
         return Verdict("failed", None, reasons)
     return Verdict("inaccurate" if reasons else "converged", error, reasons, _slices(problem, parts, natural))
+
+
+def diagnose(problem: Problem, parts: Sequence[Evidence], natural: Array, expired: bool) -> tuple[Diagnosis, ...]:
+    """The reason for a trained network's miss."""
+    suspect = next((part for part in parts if not part.trusted), None) or max(parts, key=lambda part: part.remaining)
+    if suspect.leak:
+        return (missing_condition(problem, *suspect.leak),)
+    if suspect.stability >= FREE:
+        reference = suspect.witness
+        points = problem.domain.part(reference.box).sample(2000, np.random.default_rng(0))
+        mode = (values(reference.moved(suspect.mode), points) - values(reference, points)) / reference.scale
+        # At a resonance the residual either stays, or goes only as the free mode's amplitude runs away.
+        unsolvable = suspect.remaining > max(1e-3, suspect.misfit / 2) or (suspect.deviation > 1e4 * natural).any()
+        return (free_mode(problem, points, mode, unsolvable),)
+    if suspect.misfit < 1e-11:
+        return (ROUNDING,)
+    return (OUT_OF_TIME if expired else under_resolved(problem, *suspect.worst),)
 
 
 def _slices(problem: Problem, parts: Sequence[Evidence], natural: Array) -> dict[str, Any]:
@@ -74,5 +93,5 @@ def _slices(problem: Problem, parts: Sequence[Evidence], natural: Array) -> dict
         found["worst_parameters"] = dict(zip(problem.statement.parameters, parameter_values(problem)[worst].tolist()))
     if problem.scope.vector:
         worst = zip(("centre", "diagonal"), np.max([part.remote for part in parts], axis=0).tolist())
-        found["error_around"] = {place: error if error <= _USABLE else None for place, error in worst}
+        found["error_around"] = {place: error if error <= USABLE else None for place, error in worst}
     return found

@@ -9,16 +9,16 @@ import numpy as np
 
 from colloca.arrays import Floats, total
 from colloca.discretise.formulation import Formulation
-from colloca.discretise.space import Site, Space
+from colloca.discretise.space import Site, Space, Transfer
 from colloca.discretise.terms import MEASURE, FarCoordinate, FarJet, Place, Term
 from colloca.geometry.tree import Tree
 from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Expr, Jet, Normal
 from colloca.linalg.multifrontal import Elimination
 from colloca.networks.cellwise import CellField, Slab
+from colloca.networks.sines import CellNetwork
 from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Field
-from colloca.networks.sines import CellNetwork
 from colloca.partition.mesh import Mesh, Points
 from colloca.partition.meshing import build_mesh
 from colloca.problem.regions import holding
@@ -208,13 +208,7 @@ class Discretisation:
 
     def transferred(self, vectors: Floats, source: "Discretisation") -> Floats:
         """The nearest functions to those of another discretisation of the same unknowns."""
-        weights, lumped = source.space.split(vectors)
-        by_cell = source.space.network_weights(weights).swapaxes(0, 1)
-        slab = Slab(source.mesh.cells, source.degree, by_cell.reshape(1, len(by_cell), -1, weights.shape[-1]))
-        points = self.space.inside.points.points
-        regions = self.formulation.layout.regions
-        values = slab.jets(points, [(0,) * points.shape[1]], np.ones((1, len(points), 1)), regions)[0]
-        return self.space.joined(self.space.projected(values.T.reshape(len(vectors), -1, len(points))), lumped)
+        return Transfer(source.space, self.space)(vectors)
 
 
 def whole_coordinates(formulation: Formulation, points: Floats, time: float) -> Floats:

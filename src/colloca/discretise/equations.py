@@ -104,13 +104,7 @@ class Equations:
         slopes = self.slopes(vectors)
         rate = float(np.abs(self.stages.shifts).mean())
         balance = Balance(self.discretisation, slopes, rate)
-        left = [
-            np.sqrt(np.average(np.mean(own**2, axis=1), axis=1, weights=block.site.points.weights))
-            for block, own in zip(self.discretisation.blocks, residuals)
-            if block in balance.blocks
-        ]
-        sizes = sizes_of(self.discretisation, vectors)
-        scales = balance.scales(sizes, np.nan_to_num(np.concatenate(left), posinf=0))
+        scales = balance.scales(sizes_of(self.discretisation, vectors), residuals)
         jacobian = Jacobian.of(self.discretisation, slopes, scales, rate)
         factors = factorise(jacobian, self.stages.shifts, pause)
         return Linearisation(jacobian, factors, self.stages, scales, balance)

@@ -14,7 +14,9 @@ import sympy as sp
 
 from colloca.arrays import Bools, Floats
 from colloca.discretise.terms import MEASURE, FarCoordinate, FarJet, Place, Term
-from colloca.language.nodes import Coordinate, Expr, Held, Integrated, Jet, Shifted, Summed, find, walk
+from colloca.language.calculus import diff
+from colloca.language.features import switch_arguments
+from colloca.language.nodes import Coordinate, Derived, Expr, Held, Integrated, Jet, Shifted, Summed, find, walk
 from colloca.partition.layout import Layout
 from colloca.problem.interfaces import axes_of, matching
 from colloca.problem.problem import Problem
@@ -99,19 +101,27 @@ def formulate(problem: Problem, time: int | None) -> Formulation:
         raise Unsuited("an unknown over only some of the space coordinates")
     if len({problem.periodic[k] for k in fields}) > 1:
         raise Unsuited("unknowns that are periodic in different coordinates")
-    written = [each for equation in problem.equations for each in equation.written]
-    moving = time is not None and problem.division and time in axes_of(*problem.division.regions.tests)
-    if moving:
-        raise Unsuited("an interface that moves")
+    tests = [patch.test for condition in problem.conditions for patch in condition.patches]
+    if any(time in (used := axes_of(argument)) and len(used) > 1 for argument in switch_arguments(walk(*tests))):
+        raise Unsuited("a condition whose place moves")
     empty = Formulation(problem, Layout.of(problem, axes), time, fields, lumped, ())
     builder = TermBuilder(empty)
     builder.add_equations(problem.equations)
     if axes:
-        builder.add_seams(written)
+        builder.add_seams(problem.equations_with(_keeping_fluxes))
     for condition in problem.conditions:
         if time is None or condition.kind != "initial":
             builder.add_condition(condition)
     return builder.finished()
+
+
+def _keeping_fluxes(expression: Expr, axis: int) -> Expr:
+    """The derivative, left unexpanded where it would have mixed derivatives, which hide whose flux they were.
+
+    A wall's condition sets the true traction, so forces balance only if that same traction is matched between cells.
+    """
+    across = any(sum(jet.orders) > jet.orders[axis] for jet in find(Jet, expression))
+    return Derived(expression, axis) if across and not isinstance(expression, Jet) else diff(expression, axis)
 
 
 class TermBuilder:

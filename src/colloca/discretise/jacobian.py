@@ -16,8 +16,8 @@ from colloca.arrays import Floats, Numbers
 from colloca.discretise.collocation import LUMPED, Block, Discretisation
 from colloca.discretise.space import Batch
 
-# γ. At 10 a heat sink leaks, and at 10,000 the normal equations lose a cantilever's last digits.
-MOMENT_WEIGHT = 300.0
+# γ. At 30 the multipliers are slow to stop a heat sink's leak, and a larger one only costs the normal equations digits.
+MOMENT_WEIGHT = 100.0
 _ROW_NUMBERS = 1 << 20  # in the rows that are formed at a time
 
 # Weighted residuals for each block, shaped (rows, times, points), or with one point if the block is averaged.

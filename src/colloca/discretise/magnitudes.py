@@ -73,14 +73,14 @@ class Balance:
 
     def __init__(self, discretisation: Discretisation, slopes: Sequence[Floats], rate: float) -> None:
         layout = discretisation.formulation.layout
-        self.blocks = [block for block in discretisation.blocks if block.term.kind != "interface"]
+        self.blocks = discretisation.blocks
         terms = []
         for block, own in zip(discretisation.blocks, slopes):
             if block.term.kind != "interface":
                 sizes = term_sizes(block, own, (layout.high - layout.low)[None] / 2, rate)
                 terms.append(np.average(sizes, axis=2, weights=block.site.by_group(block.site.points.weights)))
         self.terms = np.vstack(terms)  # (rows, unknowns)
-        kinds = [block.term.kind for block in self.blocks for _ in block.term.expressions]
+        kinds = [block.term.kind for block in self.blocks if block.term.kind != "interface" for _ in block.term.names]
         self.equations = self.terms[np.isin(kinds, ("equation", "integral"))]
 
     def natural(self, sizes: Floats) -> Floats:
@@ -88,13 +88,19 @@ class Balance:
         others = (self.equations * sizes) @ (1 - np.eye(len(sizes)))
         return _least(others, self.equations, self.equations > 0)
 
-    def driven(self, residuals: Floats) -> Floats:
-        """The least size at which each unknown could remove one of these RMS residuals, or 0."""
-        return _least(residuals[:, None], self.terms, (self.terms > 0) & (residuals[:, None] > 0))
+    def driven(self, residuals: Sequence[Floats]) -> Floats:
+        """The least size at which each unknown could remove one of the blocks' residuals, or 0."""
+        squares = [
+            np.average(np.mean(own**2, axis=1), axis=1, weights=block.site.points.weights)
+            for block, own in zip(self.blocks, residuals)
+            if block.term.kind != "interface"
+        ]
+        left = np.nan_to_num(np.sqrt(np.concatenate(squares)), posinf=0)[:, None]
+        return _least(left, self.terms, (self.terms > 0) & (left > 0))
 
-    def scales(self, sizes: Floats, residuals: Floats | None = None) -> Floats:
+    def scales(self, sizes: Floats, residuals: Sequence[Floats] | None = None) -> Floats:
         """What to weight by, from the sizes that the unknowns have. Those with none get what would drive them."""
-        scales = sizes if residuals is None else np.where(sizes > 0, sizes, self.driven(residuals))
+        scales = sizes if residuals is None or sizes.all() else np.where(sizes > 0, sizes, self.driven(residuals))
         for _ in range(_PASSES):
             others = (self.equations * scales) @ (1 - np.eye(len(sizes)))
             scales = np.where(scales > 0, scales, _least(others, self.equations, (self.equations > 0) & (others > 0)))

@@ -6,7 +6,7 @@ orthonormal under the mean over that cell, so a sliver is as well conditioned as
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -98,6 +98,24 @@ class Space:
         return weights + self.inside.pull_back((left * shares)[:, :, None], 0)
 
 
+class Transfer:
+    """From one space to the nearest functions in another, on the same domain."""
+
+    def __init__(self, source: Space, target: Space) -> None:
+        self.source = source
+        self.target = target
+        points = target.inside.points
+        cells = source.mesh.cells.locate(points.points, source.mesh.layout.regions)
+        pairs = replace(points, cells=cells[:, None], group=points.cells[:, 0] * len(source.mesh.cells) + cells)
+        self.site = Site(source, pairs, target.inside.derivatives)
+
+    def __call__(self, vectors: Floats) -> Floats:
+        weights, lumped = self.source.split(vectors)
+        values = np.empty((len(vectors), self.source.fields, len(self.site)))
+        values[..., self.site.order] = self.site.jets(weights, 0)[:, :, 0]
+        return self.target.joined(self.target.projected(values), lumped)
+
+
 class Batch:
     """Groups with equally many points, which lie one after another in their site."""
 
@@ -119,6 +137,7 @@ class Site:
         self.mixing = space.mixing
         self.derivatives = list(derivatives)
         order, sizes, runs = _batched(space, points, len(self.derivatives))
+        self.order = order
         self.points = points[order]
         self.starts = np.concatenate([[0], np.cumsum(sizes)])
         self.sizes = sizes

@@ -75,6 +75,11 @@ class Tree:
         child = np.where(axis == LEAF, 0, renumbered[self.child])
         return replace(self, low=self.low[kept], high=self.high[kept], axis=axis[kept], child=child[kept])
 
+    def refines(self, other: "Tree") -> bool:
+        """Whether it was made from the other by splitting."""
+        count = len(other.axis)
+        return np.array_equal(self.low[:count], other.low) and np.array_equal(self.high[:count], other.high)
+
     def locate(self, points: Floats) -> Ints:
         """The leaf of each point. One that lies on a cut belongs above it."""
         nodes = np.zeros(len(points), int)

@@ -123,7 +123,7 @@ class CellField:
         times = points[:, self.time]
         owners = self._slab_of(times)
         lengths = np.diff(self.breaks)[owners]
-        local = 2 * (times - self.breaks[owners]) / lengths - 1
+        local = np.clip(2 * (times - self.breaks[owners]) / lengths - 1, -1, 1)  # a failed solve may end early
         layer = time_layer(len(self.slabs[0].weights) - 1)
         rates = [orders[self.time] for orders in plan]
         in_time = np.array([layer.outputs(local, rate) * (2 / lengths[:, None]) ** rate for rate in rates])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from colloca.language.nodes import Expr, Held, Jet, find
+from colloca.problem.division import tests_for
 from colloca.problem.interfaces import axes_of
 from colloca.problem.problem import Problem
 
@@ -41,7 +42,7 @@ def evolution(problem: Problem) -> Evolution | None:
         return None
     if any(axis not in problem.scope.axes(index) for index in range(len(problem.unknowns))):
         return None
-    if problem.division and axis in axes_of(*problem.division.regions.tests):
+    if axis in axes_of(*tests_for(problem.equations, problem.scope, sources=False, cuts=())):
         return None
     constraints = (*problem.equations, *problem.conditions)
     if any(axis in held.axes for each in constraints for held in find(Held, *each.residuals)):

@@ -21,7 +21,9 @@ import numpy as np
 from colloca.arrays import Numbers
 from colloca.errors import InputError
 from colloca.networks.base import Network
+from colloca.networks.cellwise import CellField
 from colloca.networks.trial import Trial
+from colloca.partition.layout import Layout
 from colloca.problem.division import Regions, parts_of, tests_for
 from colloca.problem.problem import Problem
 
@@ -40,6 +42,10 @@ def _trial(problem: Problem, **attributes: Any) -> Trial:
     if trial.weights.shape != (trial.network.size,):
         raise ValueError("the weights do not fit the network")
     return trial
+
+
+def _cell_field(problem: Problem, **attributes: Any) -> CellField:
+    return CellField(regions=Layout.of(problem, attributes["axes"]).regions, **attributes)
 
 
 def _regions(problem: Problem, *, parts: bool, sources: bool, cuts: Any, **attributes: Any) -> Regions:
@@ -65,6 +71,14 @@ KINDS: Mapping[str, Kind] = {
     "network-field": Kind(
         "networks.trial:Trial", _same("network", "weights", "box", "offset", "scale", "tangents", "regions"), _trial
     ),
+    "cell-field": Kind(
+        "networks.cellwise:CellField",
+        _same("slabs", "axes", "breaks") | {"time_axis": "time", "noise_fields": "modes"},
+        _cell_field,
+    ),
+    "slab": Kind("networks.cellwise:Slab", _same("cells", "degree", "weights")),
+    "cells": Kind("networks.cellwise:Cells", _same("tree", "anchors", "low", "high") | {"leaves": "leaf"}),
+    "tree": Kind("geometry.tree:Tree", _same("low", "high") | {"cut_axes": "axis", "first_children": "child"}),
     "box": Kind("geometry.box:Box", _same("low", "high")),
     "regions": Kind(
         "problem.division:Regions",

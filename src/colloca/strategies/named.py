@@ -62,7 +62,7 @@ class Run:
             evidence = [self._fit(self.system, self.tol, patience=8 if self.recipe.strategy == "curriculum" else 1)]
         verdict = judge(self.problem, evidence, self.scales.scale, self.tol, self.monitor.expired)
         outcome = self._outcome([part.candidate for part in evidence], verdict)
-        if verdict.status == "failed" and verdict.diagnosis[-1].kind == "under-resolved":
+        if verdict.status == "failed" and verdict.diagnosis[-1].kind in ("under-resolved", "out-of-time"):
             verdict = replace(verdict, diagnosis=(*collapse(self.system, outcome.field), *verdict.diagnosis))
         return replace(outcome, verdict=verdict)
 

@@ -7,7 +7,15 @@ import numpy as np
 
 from colloca.arrays import Floats, Rng
 from colloca.assess.accuracy import Level
-from colloca.assess.indicators import field_indicators, imbalance, remote_errors, worst_place
+from colloca.assess.indicators import (
+    field_indicators,
+    imbalance,
+    local_errors,
+    remote_errors,
+    residual_centres,
+    worst_place,
+)
+from colloca.assess.judgement import Judgement, judge_level
 from colloca.assess.stability import stability
 from colloca.assess.unseen import unseen_cells
 from colloca.discretise.collocation import Discretisation
@@ -16,11 +24,12 @@ from colloca.discretise.formulation import Formulation, Unsuited
 from colloca.discretise.functionals import value_and_gradient
 from colloca.discretise.magnitudes import norms_of, sizes_of
 from colloca.discretise.stages import Stages
-from colloca.discretise.starting import other_starts, starting_vector
+from colloca.discretise.starting import other_starts, starting_vector, with_held_values
 from colloca.language.nodes import Expr
-from colloca.strategies.refinement import dorfler, refined, split_axes
+from colloca.networks.trial import Field
+from colloca.strategies.refinement import dorfler, refined, where_to_cut
 from colloca.training.monitor import Monitor
-from colloca.training.newton import Effort, Fit, gauss_newton
+from colloca.training.newton import Effort, Fit, conserving, gauss_newton
 
 _NEWTON_SHARE = 1e-3  # of the tolerance, for the last step
 _RESCALE = 30.0  # a change in the unknowns' relative sizes after which the rows are weighted anew
@@ -34,7 +43,7 @@ class Continuation:
     ratio: float = 3.0
     least_ratio: float = 1.003  # a path that allows no longer steps has turned back
     least_strength: float = 1e-7
-    coarse: float = 0.03  # indicators beyond this make a stage a poor start for the next
+    coarse: float = 0.05  # a local error beyond this makes a stage a poor start for the next
     resolved: float = 1e-3  # and below this, a failure is not the cells' fault
     effort: Effort = Effort(1e-4, factorisations=4, least_damping=0.3)
     stages: int = 120
@@ -62,9 +71,29 @@ class Fold(NoGrip):
         self.last = last
 
 
-def solve_level(task: Task, discretisation: Discretisation, start: Floats, outputs: Mapping[str, Expr]) -> Level:
-    """From a start shaped (1, size). Continuation may refine the discretisation. `outputs` get indicators too."""
-    fit = solve_equations(task, discretisation, start)
+@dataclass(frozen=True)
+class Forward:
+    """The method for a problem with one solution and nothing to infer. `guess` is a field to start from."""
+
+    task: Task
+    guess: Field | None = None
+
+    def solve(self, discretisation: Discretisation, previous: Level | None, outputs: Mapping[str, Expr]) -> Level:
+        if previous:
+            start = discretisation.transferred(previous.vectors, previous.discretisation)[0]
+        elif self.guess:
+            start = with_held_values(discretisation, discretisation.sampled(self.guess))
+        else:
+            start = starting_vector(discretisation)
+        return level_of(self.task, solve_equations(self.task, discretisation, start[None]), outputs)
+
+    def judge(self, candidate: Level, reference: Level) -> Judgement:
+        moved = reference.discretisation.transferred(candidate.vectors, candidate.discretisation)
+        return judge_level(candidate, reference, moved - reference.vectors, self.task.tol)
+
+
+def level_of(task: Task, fit: Fit, outputs: Mapping[str, Expr]) -> Level:
+    """What the adaptive loop needs of a fit. `outputs` get indicators too."""
     discretisation = fit.equations.discretisation
     indicators = field_indicators(fit)
     return Level(
@@ -74,15 +103,18 @@ def solve_level(task: Task, discretisation: Discretisation, start: Floats, outpu
         natural=fit.linearisation.balance.natural(sizes_of(discretisation, fit.vectors)),
         unsettled=norms_of(discretisation, fit.step)[0],
         indicators=indicators,
+        centres=residual_centres(discretisation, fit.rows),
         unseen=unseen_cells(fit.equations, fit.vectors),
         worst=worst_place(fit, indicators),
         stability=stability(fit.linearisation, task.rng),
         imbalance=imbalance(fit),
+        driven=_driven(fit),
         by_output=_output_indicators(fit, outputs),
     )
 
 
 def solve_equations(task: Task, discretisation: Discretisation, start: Floats) -> Fit:
+    """From a start shaped (1, size). Continuation may refine the discretisation."""
     effort = Effort(_NEWTON_SHARE * task.tol)
     fit = _newton(task, Equations(discretisation, Stages.steady()), start, effort)
     if fit is None:
@@ -95,7 +127,7 @@ def solve_equations(task: Task, discretisation: Discretisation, start: Floats) -
         fit = _newton(task, equations, vectors, effort)
         if fit is None:
             raise NoGrip
-    return fit
+    return conserving(fit, effort, task.monitor.pause)
 
 
 def _newton(task: Task, equations: Equations, start: Floats, effort: Effort) -> Fit | None:
@@ -146,7 +178,8 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
             earlier = (reached, vectors) if 0 < reached < strength else None
             reached, vectors, last = strength, fit.vectors, fit
             ratio = min(ratio ** (1.5 if fit.steps < 8 else 1), policy.ratio)
-            indicators = field_indicators(fit)
+            indicators = local_errors(discretisation, fit.rows) ** 2
+            centres = residual_centres(discretisation, fit.rows)
         elif last is None:
             strength /= 30
             if strength < policy.least_strength:
@@ -155,9 +188,9 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
         else:
             ratio = (strength / reached) ** 0.4
         stalled = not fit and ratio < 1.1
-        if indicators.sum() > (policy.resolved if stalled else policy.coarse):
-            along = split_axes(discretisation, vectors, last.linearisation.scales)
-            tree = refined(discretisation, dorfler(indicators, 0.3 * indicators.sum()), along)
+        if np.sqrt(indicators.sum()) > (policy.resolved if stalled else policy.coarse):
+            shares = where_to_cut(discretisation, vectors, last.linearisation.scales, centres)
+            tree = refined(discretisation, dorfler(indicators, 0.3 * indicators.sum()), shares)
             coarse, discretisation = discretisation, Discretisation.of(task.formulation, tree, discretisation.degree)
             vectors = discretisation.transferred(vectors, coarse)
             base = starting_vector(discretisation)[None]
@@ -172,6 +205,13 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
         else:
             strength = min(1.0, ratio * reached)
     raise NoGrip
+
+
+def _driven(fit: Fit) -> Floats:
+    """The sizes that the unknowns are given at rest."""
+    balance = fit.linearisation.balance
+    rest = fit.equations.residuals(np.zeros_like(fit.vectors))
+    return balance.scales(np.zeros_like(fit.linearisation.scales), rest)
 
 
 def _output_indicators(fit: Fit, outputs: Mapping[str, Expr]) -> dict[str, Floats]:

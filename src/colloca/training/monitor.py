@@ -53,6 +53,11 @@ class Monitor:
         return self.progress.seconds
 
     @property
+    def left(self) -> float:
+        """Seconds."""
+        return self.limit - self.seconds
+
+    @property
     def expired(self) -> bool:
         return self.stopped or self.seconds >= self.limit
 

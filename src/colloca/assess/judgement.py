@@ -1,0 +1,126 @@
+"""The verdict on a solution on cells: its fields, its outputs, and whether the problem is well posed at all."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from colloca.arrays import Floats
+from colloca.assess import diagnosis
+from colloca.assess.accuracy import Accuracy, Level, compare
+from colloca.assess.diagnosis import Diagnosis
+from colloca.assess.outputs import Output, assess_outputs
+from colloca.assess.verdict import USABLE, Outcome, Verdict
+from colloca.discretise.collocation import whole_coordinates
+from colloca.discretise.magnitudes import sizes_of
+from colloca.networks.cellwise import CellField
+from colloca.networks.trial import values
+from colloca.problem.problem import Problem
+
+_QUADRATURE_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Posedness:
+    """A slender beam's stability constant is up to about 1e5, and a free mode's grows until rounding stops it."""
+
+    free: float = 1e8
+    lost: float = 0.9
+    suspect: float = 3.0  # below this, a constant need not have settled
+    settled: float = 3.0  # the most that a settled constant grows by in the reference
+    runaway: float = 1e4  # a change in size, from candidate to reference or against the data, that only resonance gives
+    moment_share: float = 0.7  # of the residual. The multipliers leave next to none if the equations can hold
+    unmoved: float = 0.15  # a reference this near, with the same imbalance, shows that refining will not remove it
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    outcome: Outcome  # whose verdict lacks the reason for a plain miss, which only the strategy knows
+    fields: float  # their relative error; infinite if there is no honest figure
+    outputs: dict[str, float]  # the same for each that is finite
+    contraction: float = 1.0
+    fault: Diagnosis | None = None  # in the problem itself, which no effort would mend
+    unsettled: bool = False  # the stability constant is still growing
+
+    @property
+    def worst(self) -> float:
+        return max([self.fields, *self.outputs.values()])
+
+    def concluded(self, tol: float, reason: Diagnosis) -> Outcome:
+        """The outcome, with `reason` if the tolerance is missed."""
+        verdict = self.outcome.verdict
+        reasons = (self.fault,) if self.fault else (*verdict.diagnosis, *[reason] * (not self.worst <= tol))
+        if self.fault or not self.fields <= USABLE:
+            return replace(self.outcome, verdict=Verdict("failed", None, reasons))
+        status = "inaccurate" if reasons else "converged"
+        return replace(self.outcome, verdict=replace(verdict, status=status, diagnosis=reasons))
+
+
+def judge_fields(problem: Problem, field: CellField, reference: CellField, accuracy: Accuracy, tol: float) -> Judgement:
+    """With the outputs, unless the fields are too far off for those to mean anything."""
+    usable = accuracy.relative <= USABLE
+    # Quadrature need not be far more accurate than the fields are.
+    within = max(tol, _QUADRATURE_SHARE * accuracy.relative)
+    outputs = assess_outputs(problem, field, reference, accuracy.factor, within) if usable else None
+    infinite = tuple(diagnosis.unbounded_output(name) for name, each in (outputs or {}).items() if each.unbounded)
+    verdict = Verdict("inaccurate", accuracy.relative, infinite)
+    outcome = Outcome(field, verdict, {"error_factor": accuracy.factor}, reference=reference, outputs=outputs)
+    errors = {name: relative_error(each) for name, each in (outputs or {}).items() if not each.unbounded}
+    return Judgement(outcome, accuracy.relative, errors, accuracy.contraction)
+
+
+def with_outputs(problem: Problem, outcome: Outcome, tol: float) -> Outcome:
+    """For a strategy that judged only the fields: with the outputs assessed, and the verdict covering them."""
+    verdict = outcome.verdict
+    if not problem.outputs or outcome.outputs is not None or verdict.status == "failed":
+        return outcome
+    outputs = assess_outputs(problem, outcome.field, outcome.reference, outcome.findings["error_factor"], tol)
+    missed = [name for name, each in outputs.items() if not relative_error(each) <= tol]
+    if missed and verdict.status == "converged":
+        verdict = replace(verdict, status="inaccurate", diagnosis=(diagnosis.inaccurate_output(missed[0]),))
+    return replace(outcome, verdict=verdict, outputs=outputs)
+
+
+def relative_error(output: Output) -> float:
+    if output.error == 0:
+        return 0.0
+    return output.error / output.scale if np.isfinite(output.error) and output.scale > 0 else np.inf
+
+
+def judge_level(candidate: Level, reference: Level, differences: Floats, tol: float) -> Judgement:
+    """`differences` are between their vectors, in the reference's space. The first vector is the solution."""
+    policy = Posedness()
+    accuracy = compare(candidate, reference, differences)
+    fault = _fault(candidate, reference, differences, tol, policy)
+    unsettled = bool(
+        candidate.stability
+        and reference.stability
+        and reference.stability.constant > max(policy.suspect, policy.settled * candidate.stability.constant)
+    )
+    unsettled |= _is_free(reference, policy)
+    if fault or unsettled or reference.unseen.any():
+        accuracy = replace(accuracy, error=np.inf + accuracy.error)
+    fields = [level.discretisation.field(level.vectors[0]) for level in (candidate, reference)]
+    judgement = judge_fields(candidate.discretisation.formulation.problem, *fields, accuracy, tol)
+    return replace(judgement, fault=fault, unsettled=unsettled)
+
+
+def _is_free(level: Level, policy: Posedness) -> bool:
+    return bool(level.stability and (level.stability.constant > policy.free or level.stability.lost > policy.lost))
+
+
+def _fault(candidate: Level, reference: Level, differences: Floats, tol: float, policy: Posedness) -> Diagnosis | None:
+    discretisation = reference.discretisation
+    formulation = discretisation.formulation
+    size, share = reference.imbalance
+    unbalanced = share > policy.moment_share and size > max(tol, 0.5 * candidate.imbalance[0])
+    if reference.stability and _is_free(candidate, policy) and _is_free(reference, policy):
+        points = whole_coordinates(formulation, discretisation.space.inside.points.points, 0.0)
+        points = points[:: len(points) // 5000 + 1]
+        mode = values(discretisation.field(reference.stability.mode), points)
+        mode /= reference.scales[: mode.shape[1]]
+        ran_away = (sizes_of(discretisation, reference.vectors) > policy.runaway * reference.driven).all()
+        return diagnosis.free_mode(formulation.problem, points, mode, unbalanced or bool(ran_away))
+    moved = sizes_of(discretisation, differences) / reference.scales
+    if unbalanced and moved[list(formulation.fields)].max() < policy.unmoved:
+        return diagnosis.unbalanced()
+    return None

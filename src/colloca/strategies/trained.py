@@ -1,0 +1,155 @@
+"""One trained network: march if the problem evolves, refine until the estimate meets the tolerance, and judge."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from colloca.arrays import Array, Rng
+from colloca.assess.diagnosis import blow_up
+from colloca.assess.estimate import Evidence, yardstick
+from colloca.assess.symptoms import gap_cuts
+from colloca.assess.verdict import Outcome, Verdict, diagnose, judge, pooled, relative_error
+from colloca.discretise.objective import Objective
+from colloca.discretise.sampling import GuidedSampler
+from colloca.discretise.scales import Scales, expected_scales
+from colloca.discretise.system import System
+from colloca.errors import InputError
+from colloca.linalg.machine import WITNESS_BYTES, in_use
+from colloca.networks.base import Network
+from colloca.networks.trial import Windows
+from colloca.problem.evolution import Evolution, evolution
+from colloca.problem.problem import Problem
+from colloca.strategies.guesses import starting_point
+from colloca.strategies.inverse import is_fitted, with_readings
+from colloca.strategies.marching import March
+from colloca.strategies.refine import NOISE, Job, Refiner
+from colloca.strategies.remedies import Remedies
+from colloca.strategies.state import UNFINISHED, State
+from colloca.training.monitor import Monitor
+
+_PASSES = 4
+
+
+def solve_trained(
+    problem: Problem,
+    tol: float,
+    rng: Rng,
+    monitor: Monitor,
+    network: Callable[[System], Network] | None,
+    state: State | None,
+) -> Outcome:
+    system = _divided(problem, rng, monitor)
+    scales = expected_scales(system, rng)
+    fitted = is_fitted(problem)
+    moving, objective = (
+        None if fitted else evolution(problem),
+        Objective(system, scales.scale, tol, rng) if fitted or problem.readings else None,
+    )
+    remedies = Remedies(system)
+    if state:
+        remedies.attached = [(list(foci), share) for foci, share in state.foci]
+    guess, scales = (None, scales) if moving else starting_point(system, scales, rng, remedies.evident)
+    job = Job(system, scales.scale, rng, monitor, network, guess, objective if fitted else None)
+    size = max(each.size for each in job.networks(system))
+    in_use().require(WITNESS_BYTES * (2 * size) ** 2, f"judging a network of {size:,} weights", "Use a named method")
+    if moving:
+        outcome, sampler = _march(job, remedies, moving, tol, state), None
+    else:
+        outcome, sampler = _whole(job, remedies, scales, tol, state)
+    return with_readings(outcome, objective, sampler) if objective else outcome
+
+
+def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
+    """With a network for each region in which the sources are smooth, and for each side of a narrow gap."""
+    if problem.domain.bulk:
+        return System.of(problem)
+    cuts = gap_cuts(System.of(problem), rng) if problem.domain.shape else []
+    for sources, planes in (True, cuts), (True, []):
+        with contextlib.suppress(InputError):  # too many regions
+            division = problem.divided(sources, planes)
+            if division and len(division.parts) > (len(problem.division.parts) if problem.division else 1):
+                reason = "the shape has narrow gaps" if planes else "a source or a coefficient switches"
+                monitor.decide(f"divided the domain into {len(division.parts)} regions", reason)
+            return System.of(problem, division)
+    return System.of(problem)
+
+
+def _whole(
+    job: Job, remedies: Remedies, scales: Scales, tol: float, state: State | None
+) -> tuple[Outcome, GuidedSampler]:
+    def goal(mean: Array, deviation: Array, error: Array) -> Array:
+        return tol * yardstick(mean, deviation, error, job.natural)
+
+    problem = job.system.problem
+    job.monitor.tell(stage="the whole domain")
+    refiner = Refiner(job, job.system, scales, goal, NOISE * job.natural)
+    remedies.equip(refiner)
+
+    def so_far(evidence: Evidence | None) -> Outcome:
+        field = Windows.of([evidence.candidate if evidence else refiner.latest], None, remedies.cores)
+        verdict = judge(problem, [evidence], job.natural, tol, job.monitor.expired) if evidence else UNFINISHED
+        return Outcome(field, verdict, state=refiner.state(foci=remedies.attached))
+
+    # A fit's verdict waits for its readings to be judged.
+    job.monitor.snapshot = lambda: so_far(None if problem.readings else refiner.best)
+    if state:
+        refiner.restore(state)
+    if refiner.runners[0].effort == refiner.effort:  # no other network has had its turn yet
+        refiner.round(refiner.runners[0])
+        remedies.prepare(refiner)
+    if refiner.system.foci and not job.system.linear and not refiner.guide and refiner.misfit < 0.02:
+        refiner.guide, refiner.guide_misfit = refiner.latest, refiner.misfit
+    refiner.remedy = remedies
+    if refiner.system.foci and (job.system.linear or refiner.guide) and not refiner.done:
+        remedies(refiner, refiner.runners[0])
+    refiner.run()
+    return so_far(refiner.conclude()), refiner.sampler
+
+
+def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: State | None) -> Outcome:
+    """March, and again with tighter windows if their errors have grown past the tolerance."""
+    best: list[Evidence] = []
+    least, local = np.inf, functools.partial(np.interp, xp=[0.0], fp=[tol])
+
+    def outcome() -> Outcome:
+        problem, expired = job.system.problem, job.monitor.expired
+        field = Windows.of((part.candidate for part in best), moving.axis, remedies.cores)
+        # One window for the whole range is worth going on with. Of several, only the accurate first ones are.
+        whole = len(parts) == 1 and best is parts
+        state = march.current.state(foci=remedies.attached) if whole else State(best, foci=remedies.attached or [])
+        if reached == moving.end:
+            return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state)
+        sizes = np.array([np.atleast_2d(np.abs(part.mean) + part.deviation).max(axis=0) for part in best])
+        vanishing = best[-1].candidate.box.width[moving.axis] < 1e-4 * abs(reached - moving.start)
+        reasons = (blow_up(problem, sizes, reached) if vanishing else ()) or diagnose(
+            problem, best, job.natural, expired
+        )
+        return Outcome(field, Verdict("failed", None, reasons), state=state)
+
+    for _ in range(_PASSES):
+        march = March(job, moving, local, tol, remedies)
+        job.monitor.snapshot = march.so_far
+        parts, state = march.run(state), None
+        error = relative_error(parts, job.natural) if march.now == moving.end else np.inf
+        if not best or error < least:
+            best, reached = parts, march.now
+        if job.monitor.expired or not tol < error < least / 2:
+            break
+        job.monitor.snapshot = outcome  # so that a crash in the next pass leaves a whole solution
+        job.monitor.save()
+        job.monitor.decide("marched again with tighter windows", f"their errors had grown to {error:.0e}")
+        least, local = error, _tightened(local, parts, job, moving, tol / error)
+    return outcome()
+
+
+def _tightened(local: Callable[[float], Any], parts: list[Evidence], job: Job, moving: Evolution, ratio: float) -> Any:
+    """The tolerance by time for another pass. Early errors have the longest to grow, so they tighten the most."""
+    size = yardstick(*pooled(parts), job.natural)
+    times = np.array([part.candidate.box.centre[moving.axis] for part in parts])
+    reached = np.maximum.accumulate([np.max(part.error / size) for part in parts])
+    before = np.array([local(time) for time in times])
+    after = np.clip(0.3 * ratio * np.maximum(reached, before), 1e-12, 0.2 * before)
+    return functools.partial(np.interp, xp=times[:: moving.direction], fp=after[:: moving.direction])
