@@ -11,6 +11,7 @@ import numpy as np
 
 from colloca.arrays import Floats
 from colloca.errors import InputError, located
+from colloca.language.units import read_unit
 from colloca.problem import dates
 from colloca.problem.numerals import BadCell, decimal_marks, numbers
 from colloca.problem.sheets import UNCOMPUTED, WORKBOOKS, Row, read_text, text_rows, workbook_rows
@@ -142,12 +143,25 @@ def _named(
     if twice := [name for name in found if len(found[name]) > 1]:
         raise InputError(f"row {row.number} has two columns called '{wanted[twice[0]]}'. Rename one.")
     places = {name: at[0] for name, at in found.items() if at}
-    if following and all(_UNIT.fullmatch(cell) for cell in following.cells if cell):  # a row of units
-        header = [
-            f"{name} {unit}".strip() for name, unit in itertools.zip_longest(header, following.cells, fillvalue="")
-        ]
+    if following and _gives_units(following, places):
+        units = [cell if _UNIT.fullmatch(cell) or not cell else f"({cell})" for cell in following.cells]
+        header = [f"{name} {unit}".strip() for name, unit in itertools.zip_longest(header, units, fillvalue="")]
         row = following
     return _Layout(separator, row.number + 1, places, header)
+
+
+def _gives_units(row: Row, places: Mapping[str, int]) -> bool:
+    """Whether a row has no numbers, and its wanted cells are in brackets or are known units."""
+    cells = [row.cells[place] for place in places.values() if place < len(row.cells) and row.cells[place]]
+    if not cells or any(map(_PLAIN_NUMBER.fullmatch, set(cells) - {"-"})) or any(map(dates.is_stamp, row.cells)):
+        return False
+    try:
+        for cell in cells:
+            if not _UNIT.fullmatch(cell):
+                read_unit(cell)
+    except InputError:
+        return False
+    return not {"N/A", "NA"} & set(cells)  # newtons per ampere, and Avogadro's number
 
 
 def _numbered(
@@ -249,7 +263,7 @@ def _columns(rows: list[Row], layout: _Layout, wanted: Mapping[str, Heading], re
         heading = " ".join(layout.header[place].split())
         if name in dated:
             columns.headings[name] = f"{heading or name}, from its first row (s)"
-        elif unit_in(heading):
+        elif unit_in(heading) not in (None, "", "-"):
             columns.headings[name] = heading
     return columns
 

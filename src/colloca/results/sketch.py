@@ -118,7 +118,8 @@ class _Canvas:
     def curve(self, left: int, top: int, heights: Floats) -> tuple[float, float]:
         """Returns the range of heights that is shown."""
         finite = np.isfinite(heights)
-        low, high = _widened(*((heights[finite].min(), heights[finite].max()) if finite.any() else (0, 0)), 0.05)
+        known = heights[finite] if finite.any() else np.zeros(1)
+        low, high = _widened(known.min(), known.max(), 0.05)
         width, height = (_SMOOTHING * side for side in _PLOT)
         large = Image.new("RGB", (width, height), "white")
         pen = ImageDraw.Draw(large)

@@ -126,7 +126,7 @@ def _nearest_disks(places: Floats, facing: Floats) -> Ints:
     width, height = pixels.max(axis=0) + _WIDEST_DISK + 2
     found = []
     for step in itertools.product(range(-_WIDEST_DISK, _WIDEST_DISK + 1), repeat=2):
-        near = np.flatnonzero(radii > np.hypot(*step) - 1)
+        near = np.flatnonzero(radii > np.linalg.norm(step) - 1)
         offsets = pixels[near] + step - places[near, :2]
         rise = -np.sum(offsets * facing[near, :2], axis=1) / facing[near, 2]
         distances = np.sqrt(np.sum(offsets**2, axis=1) + rise**2)

@@ -5,7 +5,7 @@ import csv
 import html
 import io
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -136,7 +136,7 @@ class Sweep:
             values, errors = self.values(output), np.nan_to_num(self.errors(output))
             axes.errorbar(along[order], np.where(good, values, np.nan)[order], errors[order], fmt="o-", capsize=3)
             if (rough := ~good & np.isfinite(values)).any():
-                style = {"fmt": "o", "color": "tab:orange", "markerfacecolor": "white", "capsize": 3}
+                style: dict[str, Any] = {"fmt": "o", "color": "tab:orange", "markerfacecolor": "white", "capsize": 3}
                 axes.errorbar(along[rough], values[rough], errors[rough], label="inaccurate", **style)
             if (lost := np.isnan(values)).any():
                 axes.vlines(along[lost], 0, 1, "tab:red", ":", label="failed", transform=axes.get_xaxis_transform())
