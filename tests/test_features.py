@@ -132,3 +132,16 @@ def test_a_spike_is_found_in_a_function_that_bounds_itself(read):
 
     assert bisected(supplied("table", call, (0,), enclosure=staticmethod(enclosure))(T))[1].max() > 0.3
     assert not Features([supplied("opaque", call, (0,))(T)])
+
+
+@pytest.mark.parametrize("interpolation", ["shape", "linear"])
+@pytest.mark.parametrize("bump", [0, 0.3])
+def test_a_small_spike_on_a_tables_slope_is_found(tmp_path, interpolation, bump):
+    times = np.union1d(np.linspace(0, 10, 201), [3.31, 3.311, 3.312])
+    rows = np.column_stack([times, 5 * times + np.sin(times / 3) + bump * (times == 3.311)])
+    np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header="t,f", comments="")
+    define = {"f": {"table": str(tmp_path / "log.csv"), "interpolation": interpolation}}
+    problem = colloca.Problem(unknowns=["u"], equations=["u = f"], conditions=[], domain={"t": [0, 10]}, define=define)
+    count, seen = bisected(problem.expression("f - 5*t - sin(t/3)"))
+    assert (seen.max() > 0.03) == bool(bump)
+    assert count < (30 if bump else 2)

@@ -31,6 +31,8 @@ MOST_GENERATIONS = 120
 MARKED_SHARE = 0.05  # a piece is halved if its error is this share of the largest in its row
 SECTIONS = 32  # in each round of the search for a switch
 SEARCH_ROUNDS = 4  # these bracket it to 1e-6 of the piece, and linear interpolation squares that
+MOST_CROSSINGS = 6  # of those sections, beyond which an unknown's are left to halving
+NOISE = 1e-6  # of an unknown's size in a piece
 ON_FACE = 1e-9  # of a piece's width: a switch this near to a face is on it
 CORNER_INSET = 1e-3  # where an unknown equals a threshold on a whole face, its noise there must not count as a switch
 BATCH = 200_000  # nodes at a time
@@ -192,7 +194,7 @@ class Integrand:
         least, greatest = samples.min(axis=1), samples.max(axis=1)
         if self.region.outline:
             return least, greatest
-        inset = CORNER_INSET if len(self.region.axes) > 1 else 10 * ON_FACE
+        inset = CORNER_INSET if len(self.region.axes) > 1 else 10 * NOISE
         shares = np.zeros((2 ** len(self.region.axes), pieces.low.shape[1]))
         shares[:, self.region.axes] = list(itertools.product((inset, 1 - inset), repeat=len(self.region.axes)))
         corners = pieces.low[:, None] + shares * (pieces.high - pieces.low)[:, None]
@@ -255,12 +257,16 @@ class Integrand:
         rows = np.arange(len(pieces.row))
         inset = ON_FACE * (pieces.high - pieces.low)[:, axis] + ROUNDING * np.abs(pieces.high[:, axis])
         start, end = pieces.low[:, axis] + inset, pieces.high[:, axis] - inset
-        for _ in range(SEARCH_ROUNDS):
+        for search_round in range(SEARCH_ROUNDS):
             line = np.repeat((pieces.low + pieces.high)[rows, None] / 2, SECTIONS + 1, axis=1)
             line[:, :, axis] = np.linspace(start, end, SECTIONS + 1, axis=1)
             values = self._values(argument, line)
             changes = np.cumsum((values[:, 1:] > 0) != (values[:, :-1] > 0), axis=1)
-            crossed = np.flatnonzero(changes[:, -1])
+            is_clear = np.ones(len(rows), bool)
+            if search_round == 0 and find(Jet, argument):  # an unknown that stays near a threshold crosses it as noise
+                lesser_side = np.minimum(values.max(axis=1), -values.min(axis=1))
+                is_clear = (changes[:, -1] <= MOST_CROSSINGS) & (lesser_side > NOISE * np.abs(values).max(axis=1))
+            crossed = np.flatnonzero((changes[:, -1] > 0) & is_clear)
             if not len(crossed):
                 return roots
             section = np.argmax(2 * changes >= changes[:, -1:], axis=1)[crossed]

@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import sympy as sp
+from numpy.polynomial.chebyshev import chebvander
 
 from colloca.arrays import Bools, Floats
 from colloca.language.evaluate import evaluate
@@ -35,6 +36,7 @@ SEARCH_POINTS = 256  # in each round of the search that confirms a loose bound
 SEARCH_LEAVES = 4  # with more leaves than this, a grid of SEARCH_POINTS has under four points a side
 RESOLVED_MARGIN = 0.25  # of its spread over the samples: how far a resolved function may pass beyond them
 TABLE_MARGIN = 0.5  # the same for a table, which may have kinks
+FIT_DEGREE = 7  # the most for a polynomial through a table's samples
 
 _DEPTHS: dict[type, Callable[[Floats], Floats]] = {  # of the function, or of its slope, by distance from the peak
     Exp: lambda distance: distance,
@@ -287,6 +289,31 @@ class _Table:
             bounds = _picked(bounds, flags)
             margin = margin[flags]
             flags[flags] = (bounds.high > seen.high.max(axis=1) + margin) | (bounds.low < seen.low.min(axis=1) - margin)
+        if len(node.args) == 1 and hasattr(node, "knots"):
+            flags |= self._rows_stray(boxes, values, SIDE_MARGIN * np.abs(values).max(axis=1))
+        return flags
+
+    def _rows_stray(self, boxes: _Boxes, values: Floats, rounding: Floats) -> Bools:
+        """Whether a row of the table lies far from the polynomial that the samples suggest, as on a slope it can."""
+        node = self.argument.expression
+        knots = node.knots[0]
+        places = boxes.values(node.args[0])
+        first = np.searchsorted(knots, places.min(axis=1))
+        counts = np.searchsorted(knots, places.max(axis=1)) - first
+        degree = min(len(np.unique(places[counts.argmax()])) - 1, FIT_DEGREE)
+        flags = np.zeros(boxes.count, bool)
+        rows = np.flatnonzero(counts > 0)
+        if degree < 3 or not len(rows):
+            return flags
+        middle = (places.max(axis=1) + places.min(axis=1))[rows, None] / 2
+        half = np.ptp(places[rows], axis=1)[:, None] / 2
+        basis = chebvander((places[rows] - middle) / half, degree)
+        fit = np.linalg.pinv(basis) @ values[rows, :, None]
+        doubt = np.abs(fit[:, -2:, 0]).sum(axis=1) + np.abs((basis @ fit)[..., 0] - values[rows]).max(axis=1)
+        inside = knots[first[rows, None] + np.minimum(np.arange(counts.max()), counts[rows, None] - 1)]
+        readings = type(node).call(node.orders, inside.ravel()).reshape(inside.shape)
+        gaps = np.abs((chebvander((inside - middle) / half, degree) @ fit)[..., 0] - readings)
+        flags[rows] = gaps.max(axis=1) > math.exp(UNSEEN_DEPTH) * doubt + rounding[rows]
         return flags
 
 
