@@ -65,10 +65,10 @@ def _picture(solution: Solution) -> bytes:
     problem = solution.problem
     fields = {name: solution.sampled(name) for name in problem.varying}
     if sketch.is_plain(problem):
-        return sketch.sketch(problem, fields, solution._standing(), _SAMPLING_SECONDS)
+        return sketch.sketch(problem, fields, solution.standing(), _SAMPLING_SECONDS)
     from colloca.results.figures import picture
 
-    return png(picture(problem, fields, solution._standing(), seconds=_SAMPLING_SECONDS))
+    return png(picture(problem, fields, solution.standing(), seconds=_SAMPLING_SECONDS))
 
 
 @contextmanager

@@ -296,7 +296,7 @@ class _Table:
     def _rows_stray(self, boxes: _Boxes, values: Floats, rounding: Floats) -> Bools:
         """Whether a row of the table lies far from the polynomial that the samples suggest, as on a slope it can."""
         node = self.argument.expression
-        knots = node.knots[0]
+        knots = getattr(node, "lines", node.knots)[0]
         places = boxes.values(node.args[0])
         first = np.searchsorted(knots, places.min(axis=1))
         counts = np.searchsorted(knots, places.max(axis=1)) - first

@@ -216,7 +216,7 @@ class Solution:
         from colloca.results.figures import picture
 
         fields = {text: self.sampled(text) for text in expressions or self.problem.varying}
-        return picture(self.problem, fields, self._standing())
+        return picture(self.problem, fields, self.standing())
 
     def sampled(self, expression: Any) -> Callable[[Array], Array]:
         """An expression as a function of points shaped (points, coordinates)."""
@@ -296,7 +296,8 @@ class Solution:
         unit = self.problem.unit_of(name)
         return f" {unit}" if unit else ""
 
-    def _standing(self) -> str:
+    def standing(self) -> str:
+        """The verdict in a few words, for a title."""
         error = self.error_estimate
         return "failed: not to be trusted" if error is None else f"{self.status}, estimated error {error:.1e}"
 
@@ -306,7 +307,7 @@ class Solution:
         return solution_cell(self)
 
     def __repr__(self) -> str:
-        return f"<Solution of {self.problem.title or ', '.join(self.problem.unknowns)!r}: {self._standing()}>"
+        return f"<Solution of {self.problem.title or ', '.join(self.problem.unknowns)!r}: {self.standing()}>"
 
 
 def _digits(value: float, error: float) -> int:
