@@ -16,7 +16,7 @@ _ENTRIES = 40  # in the grid, for each facet
 class Facets(Surface):
     """`corners` is shaped (facets, corners, coordinates)."""
 
-    flat = True
+    flat, curved = True, False
 
     def __init__(self, corners: Array, names: frozenset[str] = frozenset()) -> None:
         edges = corners[:, 1:] - corners[:, :1]

@@ -118,7 +118,7 @@ def outlines(shape: Shape) -> list[Outline]:
 def shared_surfaces(shape: Shape, surface: Surface, reach: float) -> list[Surface]:
     """Those of a shape's surfaces that may have a part in common with another surface."""
     near = [shape.surfaces[place] for place in overlapping(*shape.surface_bounds, surface.bounds, reach)]
-    return [own for own in near if own is surface or own.may_share(surface, reach)]
+    return [own for own in near if own == surface or own.may_share(surface, reach)]
 
 
 def tight_bounds(parts: Sequence[Outline]) -> Box:

@@ -200,7 +200,10 @@ class Combined(Shape):
         for symbol, parts, low, high in self._steps:
             kept = range(len(parts)) if symbol == "&" else overlapping(low, high, box, _NEAR * self.margin)
             rest += [(symbol, parts[place].near(box)) for place in kept]
-        return Combined(self.first.near(box), rest) if rest else self.first.near(box)
+        first, symbols = self.first.near(box), [symbol for symbol, _ in rest]
+        if "+" in symbols and not len(overlapping(*corners_of([first.bounds]), box, _NEAR * self.margin)):
+            (_, first), *rest = rest[symbols.index("+") :]
+        return Combined(first, rest) if rest else first
 
     @functools.cached_property
     def _steps(self) -> list[tuple[str, list[Shape], Array, Array]]:

@@ -15,7 +15,7 @@ def unit(vectors: Array) -> Array:
 class Surface(ABC):
     measure: float  # its length or area
     bounds: Box  # that hold it
-    flat = False  # whether it is made of flat pieces
+    flat, curved = False, True  # whether it may have pieces of each kind
     closed = False  # whether it is the whole of one smooth, closed surface, with the tightest bounds
     names: frozenset[str] = frozenset()  # the groups that a mesh file puts it in
 
@@ -37,7 +37,7 @@ class Surface(ABC):
 
     def may_share(self, other: "Surface", reach: float) -> bool:
         """False where the two surely have no part in common, apart from lines and points."""
-        if self.flat != other.flat:
+        if not (self.flat and other.flat) and not (self.curved and other.curved):
             return False
         ends = np.array([[each.bounds.low, each.bounds.high] for each in (self, other)])
         if self.closed and other.closed:
@@ -52,7 +52,7 @@ class Surface(ABC):
     @property
     def centres(self) -> Array:
         """The points that it curves round. A coordinate is NaN where it curves round a line along that axis."""
-        return np.empty((0, 3))
+        return np.empty((0, len(self.bounds.low)))
 
 
 class Oval(Surface):
@@ -139,7 +139,7 @@ class Tube(Surface):
 class Cap(Surface):
     """A cylinder's end, in the same `frame`."""
 
-    flat = True
+    flat, curved = True, False
 
     def __init__(self, centre: Array, frame: Array) -> None:
         self.centre, self.radii, self.normal = centre, frame[:2], unit(frame[2])

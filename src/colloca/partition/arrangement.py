@@ -96,8 +96,9 @@ class Arrangement:
         values, gradients = np.empty(len(points)), np.empty(points.shape)
         plain = sheets < self.algebraic
         values[plain], gradients[plain] = self._polynomial(sheets[plain], points[plain])
-        for source in np.unique(self.source[sheets[~plain]]):
-            own = self.source[sheets] == source
+        sources = self.source[sheets]
+        for source in np.flatnonzero(np.bincount(sources[~plain])):
+            own = slice(None) if sources.min() == sources.max() else sources == source
             values[own], gradients[own] = self.fields[source - self._first_field](points[own])
         return values, gradients
 

@@ -6,7 +6,6 @@ turns back. Beside the last kind the integral goes as a half power of the distan
 """
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,13 +15,10 @@ from colloca.arrays import Bools, Floats, Ints
 from colloca.geometry.search import BoxIndex
 from colloca.partition.arrangement import Arrangement
 from colloca.partition.faceting import Features
-from colloca.partition.roots import newton
+from colloca.partition.meetings import Meetings
 
 # Kinds of event. The first two may lie on a hidden part of a sheet.
 CROSSING, TURNING, CORNER, GENTLE, EDGE_TURNING = range(5)
-
-_TOUCHING = 1 - 1e-7  # the cosine between normals at a double root, which Newton finds to only four digits
-_SEEDS = np.array([0.13, 0.52, 0.89])  # Newton's starts along each axis of a box, set off from its planes of symmetry
 
 
 class Events(NamedTuple):
@@ -39,7 +35,7 @@ class Events(NamedTuple):
     def joined(cls, parts: Sequence["Events"]) -> "Events":
         return cls(*map(np.concatenate, zip(*parts)))
 
-    def where(self, kept: Bools) -> "Events":
+    def where(self, kept: Bools | Ints) -> "Events":
         return Events(*(column[kept] for column in self))
 
 
@@ -52,13 +48,11 @@ class EventFinder:
         pairs = sheets.meetings
         if sheets.dimension == 2:  # facets are edges, and what crosses those is among the corners
             pairs = pairs[pairs[:, 0] >= sheets.facets]
-        flat = ~sheets.curved[pairs].any(axis=1)
-        parallel = np.zeros(len(pairs), bool)
-        parallel[flat] = np.abs(np.vecdot(*sheets.linear[pairs[flat].T])) > 1 - 1e-14
-        self.seams = pairs[~parallel]  # pairs of sheets that may cross in an edge
-        self._seam_index = BoxIndex(*self._shared_bounds(self.seams))
+        self._meetings = Meetings(sheets, width)
+        self.seams = pairs[self._meetings.crossing(pairs)]  # pairs of sheets that may cross in an edge
+        self._seam_index = BoxIndex(*self._meetings.shared_bounds(self.seams))
         self._edge_index = BoxIndex(sheets.edges.places.min(axis=1), sheets.edges.places.max(axis=1))
-        self._turning: dict[int, tuple[Floats, BoxIndex]] = {}
+        self._turning: dict[int, tuple[Events, BoxIndex]] = {}
 
     def events(self, low: Floats, high: Floats, axes: tuple[int, ...]) -> Events:
         boxes, corners = self._corner_index.pairs(low - self.tolerance, high + self.tolerance)
@@ -69,15 +63,15 @@ class EventFinder:
         for across, within in (axes[1:], axes[:0:-1]):
             on_sides = self._in_rectangles(*_sides(low, high, across), (axes[0], within))
             found.append(on_sides._replace(box=on_sides.box % len(low)))
-        points, index = self._turning_points(axes[0])
+        turning, index = self._turning_points(axes[0])
         boxes, near = index.pairs(2 * low - high, 2 * high - low)
-        return Events.joined([*found, Events.of(boxes, points[near], EDGE_TURNING)])
+        return Events.joined([*found, turning.where(near)._replace(box=boxes)])
 
     def _in_rectangles(self, low: Floats, high: Floats, axes: tuple[int, ...]) -> Events:
         hits = self.sheets.crossings(*_sides(low, high, axes[1]))
         found = [Events.of(hits.line % len(low), hits.points, CROSSING, hits.sheet), self._tangencies(low, high, axes)]
         boxes, seams = self._seam_index.pairs(low - self.tolerance, high + self.tolerance)
-        rows, points = self._solved(self.seams[seams], low[boxes], high[boxes], axes)
+        rows, points = self._meetings.points(self.seams[seams], low[boxes], high[boxes], axes)
         found.append(Events.of(boxes[rows], points, CORNER))
         if self.sheets.dimension == 3:
             found.append(self._piercings(low, high, 3 - sum(axes)))
@@ -99,7 +93,7 @@ class EventFinder:
         table, height = self.sheets, axes[1]
         boxes, sheets = table.index.pairs(low - self.tolerance, high + self.tolerance)
         tiled = sheets >= table.algebraic
-        rows, points = self._solved(sheets[tiled, None], low[boxes[tiled]], high[boxes[tiled]], axes)
+        rows, points = self._meetings.points(sheets[tiled, None], low[boxes[tiled]], high[boxes[tiled]], axes)
         on_tiles = Events.of(boxes[tiled][rows], points, TURNING, sheets[tiled][rows])
 
         # For a quadric, df/dy = 0 is a line.
@@ -126,10 +120,10 @@ class EventFinder:
         places, gentle = [table.corners.places, hits.points[inner]], [table.corners.gentle]
         gentle.append(table.edges.gentle[hits.line[inner]])
         if table.dimension == 3:
-            seams, thirds = table.index.pairs(*self._shared_bounds(self.seams))
+            seams, thirds = table.index.pairs(*self._meetings.shared_bounds(self.seams))
             triples = np.column_stack([self.seams[seams], thirds])
             triples = triples[table.source[thirds] > table.source[triples[:, 1]]]
-            places.append(self._solved(triples, *self._shared_bounds(triples), (0, 1, 2))[1])
+            places.append(self._meetings.points(triples, *self._meetings.shared_bounds(triples), (0, 1, 2))[1])
             gentle.append(np.zeros(len(places[-1]), bool))
         return Features(np.vstack(places), np.concatenate(gentle))
 
@@ -137,66 +131,21 @@ class EventFinder:
     def _corner_index(self) -> BoxIndex:
         return BoxIndex(self._corners.places, self._corners.places)
 
-    def _turning_points(self, axis: int) -> tuple[Floats, BoxIndex]:
-        """In space, where a curved sheet or a curved edge is level across `axis`."""
+    def _turning_points(self, axis: int) -> tuple[Events, BoxIndex]:
+        """In space, where a curved sheet or a curved edge is level across `axis`. They belong to no box yet."""
         if axis not in self._turning:
-            curved = self.sheets.curved
+            curved, meetings = self.sheets.curved, self._meetings
             axes = (axis, *(other for other in range(3) if other != axis))
-            groups = np.flatnonzero(curved)[:, None], self.seams[curved[self.seams].any(axis=1)]
-            points = np.vstack([self._solved(group, *self._shared_bounds(group), axes)[1] for group in groups])
-            self._turning[axis] = points, BoxIndex(points, points)
+            sheets, seams = np.flatnonzero(curved)[:, None], self.seams[curved[self.seams].any(axis=1)]
+            rows, points = meetings.points(sheets, *meetings.shared_bounds(sheets), axes)
+            on_edges = Events.of(*meetings.points(seams, *meetings.shared_bounds(seams), axes), EDGE_TURNING)
+            found = Events.joined([Events.of(rows, points, TURNING, sheets[rows, 0]), on_edges])
+            # Neighbouring tiles find the same point.
+            surfaces = np.where(found.sheet < 0, -1, self.sheets.surface[found.sheet])
+            places = np.column_stack([surfaces, np.round(found.points / self.width, 9)])
+            found = found.where(np.unique(places, axis=0, return_index=True)[1])
+            self._turning[axis] = found, BoxIndex(found.points, found.points)
         return self._turning[axis]
-
-    def _shared_bounds(self, groups: Ints) -> tuple[Floats, Floats]:
-        low, high = self.sheets.low[groups].max(axis=1), self.sheets.high[groups].min(axis=1)
-        return low - self.tolerance, high + self.tolerance
-
-    def _solved(self, groups: Ints, low: Floats, high: Floats, axes: tuple[int, ...]) -> tuple[Ints, Floats]:
-        """The points, in or near each box, that lie on all the sheets of its group: their rows, and the points.
-
-        Where the sheets are fewer than the axes, the points are those at which the first coordinate is stationary.
-        """
-        if not len(groups):
-            return np.zeros(0, int), np.zeros((0, low.shape[1]))
-        table, columns = self.sheets, list(axes)
-        shared_low, shared_high = self._shared_bounds(groups)
-        low, high = shared_low.clip(low, high), shared_high.clip(low, high)
-        seeds = np.zeros((len(_SEEDS) ** len(axes), low.shape[1]))
-        seeds[:, columns] = _SEEDS[np.indices((len(_SEEDS),) * len(axes)).reshape(len(axes), -1).T]
-        needed = np.ones((len(groups), len(seeds)), bool)
-        needed[~table.curved[groups].any(axis=1), 1:] = False  # planes meet only once
-        owners, chosen = np.nonzero(needed)
-        starts = low[owners] + seeds[chosen] * (high - low)[owners]
-        sizes = ((shared_high - shared_low) / self.width).max(axis=1).clip(1e-6, 1)
-        scales = sizes[owners, None] * self.width
-        sheets = groups[owners].T
-        units = [np.linalg.norm(table.field(each, starts)[1] * scales, axis=1) + 1e-300 for each in sheets]
-
-        def residuals(rows: Ints, points: Floats) -> Floats:
-            values, slopes = [], []
-            for each, size in zip(sheets, units):
-                value, gradient = table.field(each[rows], points)
-                values.append(value / size[rows])
-                slopes.append((gradient * scales[rows])[:, columns[1:]].T / size[rows])
-            if len(values) == 1:
-                values.extend(slopes[0])
-            elif len(values) < len(axes):
-                values.append(slopes[0][0] * slopes[1][1] - slopes[0][1] * slopes[1][0])
-            return np.stack(values, axis=1)
-
-        with np.errstate(all="ignore"):
-            rows, points = newton(residuals, starts, axes, scales)
-        rows = owners[rows]
-        # Sheets that only touch, as at the end of a fillet, have no edge. Where one ends, a third crosses both.
-        normals = [table.normals(each, points) for each in groups[rows].T]
-        kept = np.ones(len(rows), bool)
-        for one, other in itertools.combinations(normals, 2):
-            kept &= np.abs(np.vecdot(one, other)) < _TOUCHING
-        for each in groups[rows].T:
-            kept &= (each >= table.facets) | table.covers(each, points)
-        rounded = np.column_stack([rows[kept], np.round(points[kept] / self.width, 9)])
-        distinct = np.flatnonzero(kept)[np.unique(rounded, axis=0, return_index=True)[1]]
-        return rows[distinct], points[distinct]
 
 
 def _sides(low: Floats, high: Floats, axis: int) -> tuple[Floats, Floats]:

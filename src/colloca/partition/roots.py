@@ -12,7 +12,8 @@ Along: TypeAlias = Callable[[Ints, Floats], tuple[Floats, Floats]]
 
 _SAMPLES = 9  # along a line through a tile of a zero set
 _MOST_STEPS = 60  # of regula falsi, which mostly ends after eight
-_NEWTON_STEPS = 30
+_NEWTON_STEPS = 20
+_SETTLING = 4  # steps after which each must be shorter than the last: an iterate with no root near it jumps about
 _DIFFERENCE = 1e-7  # the step for a Jacobian, about the root of the rounding error
 _ASTRAY = 4.0  # scaled units from its start at which an iterate is given up
 
@@ -75,7 +76,8 @@ def newton(
     points, busy = starts.copy(), np.arange(len(starts))
     solved = np.zeros(len(starts), bool)
     nudges = _DIFFERENCE * np.vstack([np.zeros(starts.shape[1]), np.eye(starts.shape[1])[columns]])
-    for _ in range(_NEWTON_STEPS):
+    previous = np.full(len(starts), np.inf)
+    for count in range(_NEWTON_STEPS):
         if not len(busy):
             break
         tried = points[busy] + nudges[:, None] * scales[busy]
@@ -90,5 +92,6 @@ def newton(
         points[busy[:, None], columns] += steps / np.maximum(lengths, 1)[:, None] * scales[busy][:, columns]
         solved[busy] = np.abs(values[0]).max(axis=1) < 1e-8
         near = (np.abs(points[busy] - starts[busy]) <= _ASTRAY * scales[busy]).all(axis=1)
-        busy = busy[near & (lengths > 1e-9)]
+        going = near & (lengths > 1e-9) & ((count < _SETTLING) | (lengths < previous))
+        busy, previous = busy[going], lengths[going]
     return np.flatnonzero(solved), points[solved]

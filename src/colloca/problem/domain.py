@@ -193,6 +193,7 @@ class Domain:
             surfaces = shared_surfaces(shape, patch.outline.surface, reach)
             if not surfaces:
                 return sp.S.Zero
+            shape = shape.near(patch.outline.surface.bounds)
             if shape.leaves == [shape] and patch.outline.surface in surfaces:
                 return sp.S.One
 

@@ -1,5 +1,6 @@
 """The [shapes] table, and the shapes that its texts stand for."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from colloca.language.expressions import Reader
 from colloca.language.shapes import read_shape
 from colloca.problem import limits
 from colloca.problem.files import Files
+from colloca.problem.makers import FORMS, check_parts, maker, united
 
-MAX_PARTS = 5000
 # Each kind's form, and the array shapes that its arguments may have.
 _KINDS: dict[str, tuple[str, list[list[tuple[int, ...]]]]] = {
     "rectangle": ("[x0, y0], [x1, y1]", [[(2,), (2,)]]),
@@ -26,6 +27,10 @@ _KINDS: dict[str, tuple[str, list[list[tuple[int, ...]]]]] = {
     "polygon": ("[[0, 0], [1, 0], [0, 1]]", []),
     "mesh": ("'part.stl'", []),
 }
+# What other programs call them.
+_ALIKE = {"circle": "disk", "sphere": "ball", "square": "rectangle", "cube": "box", "triangle": "polygon"}
+_ALIKE |= {"translate": "move", "shift": "move", "rotate": "turn", "reflect": "mirror", "flip": "mirror"}
+_ALIKE |= {"array": "repeat", "pattern": "repeat", "prism": "extrude", "lathe": "revolve", "torus": "revolve"}
 
 
 class Solids:
@@ -35,13 +40,17 @@ class Solids:
         self.texts, self.constants, self.files = texts, constants, files
         self.known: dict[str, Shape] = {}  # with the groups of cells in mesh files
         self._uses: dict[Shape, int] = {}
+        self._images: dict[Shape, dict[str, Shape]] = defaultdict(dict)  # what each name has become within a shape
         self._open: list[str] = []
         # Meshes first, as other shapes may use their groups.
         for name in sorted(texts, key=lambda name: "mesh" not in texts[name]):
             self.named(name)
 
     def read(self, text: str) -> Shape:
-        return read_shape(self.constants, text, self)
+        """The domain's shape. A name that it uses only moved, repeated or made solid then stands for the result."""
+        shape = read_shape(self.constants, text, self)
+        self.known.update(self._images[shape])
+        return shape
 
     def named(self, name: str) -> Shape:
         if name in self._open:
@@ -54,7 +63,8 @@ class Solids:
                 raise InputError(f"'{name}' is not a shape. {suggest(name, known) if known else 'Add it to [shapes].'}")
             self._open.append(name)
             with located(f"shape '{name}'"):
-                self.known[name] = self.read(self.texts[name])
+                self.known[name] = shape = read_shape(self.constants, self.texts[name], self)
+            self._images[shape][name] = shape
             self._open.pop()
         return self.known[name]
 
@@ -62,31 +72,52 @@ class Solids:
         parts = [first, *(part for _, part in rest)]
         if len({part.dimension for part in parts}) > 1:
             raise InputError("a flat shape cannot be combined with a solid one. Use box, ball and cylinder in space.")
-        if (uses := sum(self._uses.get(part, 1) for part in parts)) > MAX_PARTS:
-            raise InputError(f"written out, this has more than {MAX_PARTS} parts. Draw it in a CAD or mesh program.")
+        check_parts(uses := sum(self._uses.get(part, 1) for part in parts))
         self._uses[shape := Combined(first, rest)] = uses
+        images = defaultdict(list)
+        for part in parts:
+            for name, image in self._images[part].items():
+                images[name].append(image)
+        for name, found in images.items():
+            self._images[shape][name] = self.known[name] if self.known[name] in found else united(found)
+        return shape
+
+    def check_kind(self, kind: str) -> None:
+        if kind not in _KINDS and kind not in FORMS:
+            raise InputError(f"'{kind}' is not a kind of shape. {suggest(_ALIKE.get(kind, kind), [*_KINDS, *FORMS])}")
+
+    def _derived(self, kind: str, source: Shape, arguments: Sequence[Array]) -> Shape:
+        made = maker(kind, source, arguments)
+        check_parts(uses := made.copies * self._uses.get(source, 1))
+        self._uses[shape := made.whole(source)] = uses
+        self._images[shape] = {name: made.part(image) for name, image in self._images[source].items()}
         return shape
 
     def made(self, kind: str, arguments: Sequence[Any]) -> Shape:
-        if kind not in _KINDS:
-            alike = {"circle": "disk", "sphere": "ball", "square": "rectangle", "cube": "box", "triangle": "polygon"}
-            raise InputError(f"'{kind}' is not a kind of shape. {suggest(alike.get(kind, kind), _KINDS)}")
+        if kind in FORMS:
+            return self._derived(kind, arguments[0], _arrays(arguments[1:]))
         form, allowed = _KINDS[kind]
         if kind == "mesh" and isinstance(arguments[0], str):
             limits.check_size(self.files.folder / arguments[0], limits.MESH_BYTES)
             whole, groups = mesh_shapes(self.files.arrays(arguments[0], read_mesh, "mesh"))
-            self.known.update((name, group) for name, group in groups.items() if name not in self.texts)
+            self._images[whole] = {name: group for name, group in groups.items() if name not in self.texts}
+            self.known.update(self._images[whole])
             return whole
-        try:
-            arrays = [np.array(argument, float) for argument in arguments]
-        except ValueError:
-            arrays = []
+        arrays = _arrays(arguments)
         shapes = [array.shape for array in arrays]
         if kind == "polygon" and len(shapes) == 1 and shapes[0][1:] == (2,):
             return _polygon(arrays[0])
         if shapes not in allowed:
             raise InputError(f"the arguments are wrong. Write {kind}({form}).")
         return _plain(kind, arrays[0], np.hstack(arrays[1:]))
+
+
+def _arrays(arguments: Sequence[Any]) -> list[Array]:
+    """Where one is no array of numbers, they are a single empty one, which fits no form."""
+    try:
+        return [np.array(argument, float) for argument in arguments]
+    except ValueError:
+        return [np.zeros(0)]
 
 
 def _plain(kind: str, point: Array, rest: Array) -> Shape:
