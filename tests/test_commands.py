@@ -1,5 +1,7 @@
 """The commands spare the user's files, write what they show, and end in good order."""
 
+import csv
+import dataclasses
 import errno
 import os
 import signal
@@ -9,6 +11,7 @@ import sys
 import meshio
 import numpy as np
 import pytest
+from conftest import heat
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -20,7 +23,10 @@ from colloca.cli.sweeping import read_values
 from colloca.linalg import damped
 from colloca.linalg.machine import total_memory
 from colloca.results import sketch, solid_figures
+from colloca.results.figures import cells_picture
 from colloca.results.formats import with_error
+from colloca.results.page import report_page
+from colloca.results.shown import ScaledResidual, output_fields
 
 ROD = """
 unknowns = ["θ"]
@@ -173,6 +179,45 @@ def test_wide_normal_equations_are_taken_in_tiles(monkeypatch, shape):
     assert not damped.cholesky(np.diag([1.0] * 20 + [-1]).T)
 
 
+def test_a_sweep_marks_a_point_that_fails_and_goes_on(rod, tmp_path):
+    found = run("sweep", rod, "q=-5:4:4")
+    assert found.exit_code == 3
+    with (tmp_path / "rod.sweep/sweep.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["status"] for row in rows] == ["refused", "refused", "converged", "converged"]
+    for row, exact in zip(rows[2:], [0.25, 0.5]):
+        assert abs(float(row["peak"]) - exact) <= float(row["error of peak"]) + 1e-12 < 1e-4
+    assert colloca.load(tmp_path / "rod.sweep/4")(x=0.5) == pytest.approx(0.5, abs=1e-4)
+    assert "already exists" in run("sweep", rod, "q=1,2", "-o", "rod.sweep").stderr
+
+
+def test_a_sweep_in_python(rod):
+    problem = Problem.load(rod)
+    sweep = colloca.sweep(problem, "q", np.array([1, 4, 9]), tol=1e-6)
+    assert sweep.converged
+    assert sweep.values("lost") == pytest.approx([1, 2, 3], rel=1e-6)
+    assert (sweep.errors("lost") < 3e-6).all()
+    for name, values, words in [("Q", [1], "Did you mean 'q'"), ("q", 3, "a list"), ("q", ["1 +"], "with q = 1 +")]:
+        with pytest.raises(InputError, match=words):
+            colloca.sweep(problem, name, values)
+    with pytest.raises(InputError, match="has none"):
+        colloca.sweep(heat(), "k", [1])
+
+
+def test_the_report_starts_with_the_outputs_and_scales_the_residual(rod):
+    solution = colloca.solve(Problem.load(rod).with_definitions({"q": 1e24}), tol=1e-6)
+    page = report_page(solution)
+    assert page.index("<h2>Outputs") < page.index('class="verdict') < page.index("outputs are taken from")
+    assert output_fields(solution.problem) == ["flux"]
+    assert ScaledResidual.of(solution)(np.linspace(0, 1, 50)[:, None]).max() < -4
+    assert ("Loss terms" in page) == (len(solution.history.steps) > 2)
+
+
+def test_a_start_must_be_of_a_similar_problem(rod, solved_heat):
+    with pytest.raises(InputError, match="other unknowns"):
+        colloca.solve(Problem.load(rod), start=solved_heat)
+
+
 def test_the_values_of_a_sweep():
     assert read_values("0.01:0.03:5") == [0.01, 0.015, 0.02, 0.025, 0.03]
     assert read_values("20[degC]:80[degC]:3") == ["20[degC]", "50[degC]", "80[degC]"]
@@ -186,6 +231,31 @@ def test_only_the_mode_of_a_run_can_be_set(solved_heat, tmp_path):
     solved_heat.save(tmp_path)
     assert "has no modes" in run("export", tmp_path, "--set", "mode=2").stderr
     assert "solve again" in run("export", tmp_path, "--set", "k=2").stderr
+
+
+def test_eval_picks_a_mode(solved_heat, tmp_path):
+    doubled = colloca.solve(heat(conditions=["u = 2*sin(pi*x) at t = 0", "u = 0 on boundary"]))
+    dataclasses.replace(solved_heat, modes=((solved_heat.field, None), (doubled.field, None))).save(tmp_path)
+    (tmp_path / "at.csv").write_text("t,x\n0,0.5\n")
+    for mode in 1, 2:
+        shown = run("eval", tmp_path, "--points", tmp_path / "at.csv", "--set", f"mode={mode}").stdout
+        assert float(shown.split(",")[-1]) == pytest.approx(mode, abs=1e-3)
+
+
+def test_resume_goes_on_while_an_output_misses_the_tolerance(rod, tmp_path):
+    solution = colloca.solve(Problem.load(rod), tol=1e-2)
+    solution.report.update(error_estimate=1e-9, output_error=5e-3)
+    solution.save(tmp_path / "run")
+    assert colloca.resume(tmp_path / "run", tol=1e-5).report["output_error"] < 1e-5
+
+
+def test_the_report_shows_the_cells():
+    domain = {"shape": "rectangle([0, 0], [2, 1]) - disk([1, 0.5], 0.2)"}
+    problem = Problem(unknowns=["u"], equations=["laplace(u) = -1"], conditions=["u = 0 on boundary"], domain=domain)
+    solution = colloca.solve(problem, tol=1e-2)
+    (drawn,) = cells_picture(problem, solution.field).axes[0].collections
+    assert [path.vertices[0].tolist() for path in drawn.get_paths()] == solution.field.boxes()[0].tolist()
+    assert "<h2>Cells" in report_page(solution)
 
 
 def test_a_value_is_shown_as_far_as_its_error_reaches():

@@ -46,6 +46,7 @@ def solve(
     overwrite: bool = False,
     device: str = "auto",
     memory: float | None = None,
+    start: Solution | None = None,
     progress: Callable[[Progress], None] | None = None,
     stop: threading.Event | None = None,
     **settings: Any,
@@ -55,14 +56,23 @@ def solve(
     After `time` seconds, or once `stop` is set, the solver stops and judges what it has. `progress` is called as the
     work goes on. With `output`, a run folder is written, and kept up to date so that `resume` can go on from it.
     `memory` is in gigabytes, by default half the machine's or the container's. `device` is "auto", "cpu" or "jax".
+    `start` is the solution of a similar problem, with the same unknowns and coordinates, as a starting guess.
     `method` and `settings`, such as `network="cnn"` or `optimizer="adam"`, override the problem's [method] table.
     """
     _validate(problem, tol, time, seed, memory)
+    if start is not None:
+        _check_start(problem, start)
     machine = Machine.of(device, memory)
     with _writing(output, overwrite, machine) as folder:
-        return _converged(
-            Solver(problem, tol, seed, {"name": method} | settings, machine, folder).run(time, progress, stop)
-        )
+        solver = Solver(problem, tol, seed, {"name": method} | settings, machine, folder, start=start)
+        return _converged(solver.run(time, progress, stop))
+
+
+def _check_start(problem: Problem, start: Solution) -> None:
+    if not isinstance(start, Solution):
+        raise InputError("start must be a Solution, from solve or load. Put a formula in the problem's guess.")
+    if (start.problem.unknowns, start.problem.coordinates) != (problem.unknowns, problem.coordinates):
+        raise InputError("start is a solution for other unknowns or coordinates. Give one of a similar problem.")
 
 
 def resume(
@@ -85,7 +95,8 @@ def resume(
             earlier.report["seed"],
             earlier.report["tolerance"] if tol is None else tol,
         )
-        if earlier.status == "converged" and (earlier.error_estimate or 0) <= tol:
+        errors = earlier.error_estimate, earlier.report.get("output_error")
+        if earlier.status == "converged" and all((error or 0) <= tol for error in errors):
             return earlier
         if not earlier.unfinished or problem.functions:
             raise InputError(
@@ -126,7 +137,7 @@ def attempt(problem: Problem, **options: Any) -> Solution:
 def sweep(problem: Problem, name: str, values: Iterable[float | str], **options: Any) -> Sweep:
     """Solve for each of the `values` of a definition, such as 0.01 or "10[mm]", with the `options` of `solve`.
 
-    A value that fails or is refused is marked, and the rest go on.
+    Each solve starts from the last one that converged. A value that fails or is refused is marked, and the rest go on.
     """
     *_, whole = sweeping(problem, name, values, **options)
     return whole
@@ -138,13 +149,16 @@ def sweeping(problem: Problem, name: str, values: Iterable[float | str], **optio
     if "output" in options:
         raise InputError("a sweep has no one run folder. Save each point's solution yourself.")
     points: list[Point] = []
+    start = options.pop("start", None)
     for value in given:
         try:
-            solution = attempt(problem.with_definitions({name: value}), **options)
+            solution = attempt(problem.with_definitions({name: value}), start=start, **options)
         except InputError as error:
             points.append(Point(value, None, str(error)))
         else:
             points.append(Point(value, solution))
+            if solution.status == "converged":
+                start = solution
         if any(point.solution for point in points):
             yield Sweep(problem, name, tuple(points))
         if options.get("stop") and options["stop"].is_set():
