@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import colloca
 from colloca import InputError, Problem
+from colloca.api import attempt
 from colloca.cli.main import app
 from colloca.examples import catalogue
 from colloca.language.maps import Unbounded
@@ -83,6 +84,12 @@ def test_a_point_load_on_the_whole_line():
     x = np.array([-3, 0, 0.9, 1.1, 5])
     solution = solved(line("u - u_xx = delta(2*x - 2)", "u = 0 on boundary", (-INF, INF)))
     assert solution(x=x) == pytest.approx(np.exp(-np.abs(x - 1)) / 4, abs=1e-5)
+
+
+def test_a_value_that_is_needed_at_infinity_is_missed():
+    given = dict(unknowns="V", equations="laplace(V) = 0", domain={"r": [1, INF]}, coordinates="spherical")
+    solution = attempt(Problem(**given, conditions="V = 1 at r = 1"), tol=1e-4)
+    assert [each.kind for each in solution.diagnosis] == ["not-unique"]
 
 
 def test_readings_along_an_unbounded_range():
@@ -177,6 +184,7 @@ def test_an_integral_that_would_magnify_errors_is_refused():
     ("keys", "message"),
     [
         ({"conditions": "s = 0 at t = 0"}, "starts with a length of 0"),
+        ({"domain": {"t": [0, 2], "x": [0, "1 - t"]}}, "has no length at t = 1"),
         ({"unknowns": {"u": ["x"], "s": ["t"]}}, "'u' needs time"),
         ({"conditions": "u = 0 at x = 0.5"}, "one of its ends"),
         ({"conditions": "u = 0 at t = 0 where x < 0.5"}, "after 'where'"),

@@ -28,7 +28,7 @@ from colloca.problem.display import statement_table
 from colloca.problem.division import Cut, Division, check_interfaces, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
-from colloca.problem.ranges import Evaluate, box_points, check_start, physical_points
+from colloca.problem.ranges import Evaluate, box_points, check_start, collapse, physical_points
 from colloca.problem.reading import (
     read_conditions,
     read_costs,
@@ -168,6 +168,19 @@ class Problem:
     def to_physical(self, points: Floats, evaluate: Evaluate) -> Floats:
         """The inverse of `to_box`."""
         return physical_points(points, self.scope.maps, evaluate) if self.scope.maps else points
+
+    def collapse(self, evaluate: Evaluate) -> str | None:
+        """Where a solution makes the ends of a moving range meet, in words; None if it never does."""
+        found = collapse(self.scope, self.box, evaluate)
+        if found is None:
+            return None
+        axis, point = found
+        others = sorted(self.scope.free_axes(self.scope.maps[axis].stretch))
+        place = self.listed({other: point[other] for other in others}, ".3g")
+        return (
+            f"The range of {self.coordinates[axis]} shrinks to nothing{f' at {place}' if place else ''}, and past that "
+            "the problem has no meaning. End the time sooner, or check the signs in the equation of the moving end."
+        )
 
     @property
     def finite_box(self) -> Box:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy as sp
@@ -11,7 +12,7 @@ from colloca.arrays import Floats
 from colloca.errors import InputError, located
 from colloca.geometry.box import SLACK, Box
 from colloca.language.calculus import partial
-from colloca.language.evaluate import constant
+from colloca.language.evaluate import constant, evaluate
 from colloca.language.expressions import Reader
 from colloca.language.maps import Map, Moving, Unbounded
 from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Normal, Positive, find
@@ -21,6 +22,7 @@ from colloca.problem.regions import Constraint
 Ranges = Mapping[str, Sequence[str | float]]
 Evaluate = Callable[[Sequence[Expr], Floats], Floats]  # a solution's values of expressions, at points of the box
 
+_LENGTH_SAMPLES = 1001
 _FRONT_SLACK = (
     1e-4  # of a range's length: a computed end is inexact, and a point on the true one should count as inside
 )
@@ -93,7 +95,7 @@ def _moving(axis: int, low: Expr, high: Expr, scope: Scope) -> Moving:
     return Moving(axis, low, high)
 
 
-def box_points(points: Floats, maps: Mapping[int, Map], evaluate: Evaluate) -> Floats:
+def box_points(points: Floats, maps: Mapping[int, Map], values_of: Evaluate) -> Floats:
     """Physical points in the box's coordinates. Those outside a mapped range get NaN along it."""
     mapped = np.array(points, float)
     inner = mapped.copy()  # the ends do not depend on the mapped coordinates, so any values of those will do
@@ -104,7 +106,7 @@ def box_points(points: Floats, maps: Mapping[int, Map], evaluate: Evaluate) -> F
             mapped[:, axis] = each.to_box(points[:, axis])
             slack = SLACK
         else:
-            low, length = evaluate([each.low, each.stretch], inner)
+            low, length = values_of([each.low, each.stretch], inner)
             mapped[:, axis] = (points[:, axis] - low) / np.where(length > 0, length, np.nan)
             slack = _FRONT_SLACK
         clipped = mapped[:, axis].clip(*each.ends)
@@ -112,19 +114,40 @@ def box_points(points: Floats, maps: Mapping[int, Map], evaluate: Evaluate) -> F
     return mapped
 
 
-def physical_points(points: Floats, maps: Mapping[int, Map], evaluate: Evaluate) -> Floats:
+def physical_points(points: Floats, maps: Mapping[int, Map], values_of: Evaluate) -> Floats:
     """Points of the box in physical coordinates. An unbounded range's end is infinite."""
     physical = np.array(points, float)
     for axis, each in maps.items():
         if isinstance(each, Unbounded):
             physical[:, axis] = each.to_physical(points[:, axis])
         else:
-            physical[:, axis] = evaluate([each.physical], points)[0]
+            physical[:, axis] = values_of([each.physical], points)[0]
     return physical
 
 
+def collapse(scope: Scope, box: Box, values_of: Evaluate) -> tuple[int, Floats] | None:
+    """A range whose ends meet or cross, and the earliest point of the box at which they do.
+
+    Past that the mapped equations may still have a solution, but it means nothing.
+    """
+    for axis, each in scope.maps.items():
+        if isinstance(each, Moving):
+            points = box.sample(_LENGTH_SAMPLES, np.random.default_rng(0), edges=0.1)
+            if scope.time is not None:
+                points[:, scope.time] = np.linspace(*box.ends(scope.time), _LENGTH_SAMPLES)
+            collapsed = np.flatnonzero(~(values_of([each.stretch], points)[0] > 0))
+            if collapsed.size:
+                return axis, points[collapsed[0]]
+    return None
+
+
+def _without_unknowns(expressions: Sequence[Expr], points: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.array([evaluate(each, {Coordinate: points.T}) + np.zeros(len(points)) for each in expressions])
+
+
 def check_start(conditions: Sequence[Constraint], scope: Scope, box: Box) -> None:
-    """Refuse a moving range that has no length at the start, where its map would be singular."""
+    """Refuse a moving range that is known to have no length somewhere, as its map is singular there."""
     known: dict[Expr, Expr] = {
         jet: sp.S.Zero for jet in scope.values() if scope.owners[jet.unknown] in scope.transforms
     }
@@ -136,6 +159,14 @@ def check_start(conditions: Sequence[Constraint], scope: Scope, box: Box) -> Non
     if scope.time is not None:
         starts = [patch.box.low[scope.time] for each in conditions if each.kind == "initial" for patch in each.patches]
         known[Coordinate.of(scope.time)] = sp.Float(min(starts, default=box.low[scope.time]))
+    prescribed = {axis: each for axis, each in scope.maps.items() if not find(Jet, each.physical)}
+    if found := collapse(replace(scope, maps=prescribed), box, _without_unknowns):
+        axis, point = found
+        others = sorted(scope.free_axes(scope.maps[axis].stretch))
+        place = ", ".join(f"{scope.coordinates[other]} = {point[other]:.3g}" for other in others)
+        raise InputError(
+            f"the range of '{scope.coordinates[axis]}' has no length at {place}. Keep its second end above its first."
+        )
     for axis, each in scope.maps.items():
         length = each.stretch.xreplace(known)
         if isinstance(each, Moving) and not length.free_symbols and not constant(length) > 0:

@@ -153,9 +153,10 @@ def _leaves(expression: Expr) -> list[Expr]:
 
 
 def _weight(residual: Expr, patches: Sequence[Patch], scope: Scope, box: Box) -> Expr:
-    """The power of 1/x that leaves an equation's largest coefficient finite, and not zero, at infinity.
+    """The power of 1/x that leaves an equation's largest coefficient finite at infinity.
 
     Without it a Laplacian would fade as x⁻⁴ and hardly be enforced far out, and a potential x² would swamp the rest.
+    A fading equation is left one power short: its terms may cancel, and their rounding would act as a condition.
     """
     factor = sp.S.One
     for unbounded in unbounded_maps(scope):
@@ -170,7 +171,7 @@ def _weight(residual: Expr, patches: Sequence[Patch], scope: Scope, box: Box) ->
                 f"it, write it with exp(-{name}) or tanh, or end the range where the solution has died away."
             )
         if power > -_MAX_GROWTH:
-            factor *= unbounded.gap ** math.ceil(power)
+            factor *= unbounded.gap ** math.ceil(power if power >= 0 else power + 1)
     return factor
 
 
