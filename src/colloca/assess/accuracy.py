@@ -58,7 +58,7 @@ def compare(candidate: Level, reference: Level, differences: Floats) -> Accuracy
     shares = judged_shares(discretisation)
     left = float(reference.indicators.sum())
     contraction = left / max(float(candidate.indicators.sum()), 1e-300)
-    factor = SAFETY / (1 - min(contraction, _MOST_CONTRACTION))
+    factor = safety_factor(contraction)
     charge = _LEAST_CHARGE if contraction < _MOST_CONTRACTION else 1.0
     mean, deviation = moments_of(discretisation, reference.vectors, shares)
     amplification = 1 + (reference.stability.constant if reference.stability else 0)
@@ -69,6 +69,10 @@ def compare(candidate: Level, reference: Level, differences: Floats) -> Accuracy
     scale = error_scale(mean, deviation, error, reference.natural)
     worst = np.argmax(np.nan_to_num(error / scale, nan=np.inf)[:, :count].max(axis=1))
     return Accuracy(error[worst, :count], scale[worst, :count], factor, contraction)
+
+
+def safety_factor(contraction: float) -> float:
+    return SAFETY / (1 - min(contraction, _MOST_CONTRACTION))
 
 
 def error_scale(mean: Floats, deviation: Floats, error: Floats, natural: Floats) -> Floats:

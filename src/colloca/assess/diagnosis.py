@@ -49,6 +49,23 @@ def blow_up(problem: Problem, sizes: Floats, reached: float) -> tuple[Diagnosis,
     return (Diagnosis("blow-up", message),)
 
 
+def stuck(problem: Problem, reached: float) -> Diagnosis:
+    assert problem.scope.time is not None
+    message = (
+        f"No step, however short, gets past {problem.coordinates[problem.scope.time]} = {reached:.6g}. Look there for "
+        "a shock, a quantity that leaves the range in which the equations are defined, or a switch that chatters."
+    )
+    return Diagnosis("under-resolved", message)
+
+
+def sensitive() -> Diagnosis:
+    message = (
+        "Finer steps no longer lower the error: small differences grow too much over this range of time, as in chaos, "
+        "or the solution has a jump. Shorten the range, or ask for a looser tolerance."
+    )
+    return Diagnosis("under-resolved", message)
+
+
 def backward_diffusion() -> Diagnosis:
     message = (
         "The problem is ill-posed: the finer a ripple is, the faster it grows, as in diffusion backward in time. Check "

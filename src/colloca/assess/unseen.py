@@ -11,32 +11,56 @@ _REACH = 0.06  # of their spread: how far past its outermost Gauss points a grou
 
 
 def unseen_cells(equations: Equations, vectors: Floats) -> Bools:
-    """At the stages. An unknown is taken to range as it does over a cell's points and the seams around it."""
+    """At the last stage."""
     discretisation = equations.discretisation
     flags = np.zeros(len(discretisation.mesh.cells), bool)
-    rates = equations.stages.rates(vectors)
-    for block in discretisation.blocks:
+    for block in discretisation.blocks if discretisation.formulation.axes else ():
         if block.term.features and block.term.kind != "interface":
-            for stage, time in enumerate(equations.stages.times):
-                samples = _samples(block, rates[:, [stage]], np.array([time]))
-                low, high = _bounds(block, samples)
-                flags[block.site.cells[block.term.features.hidden(low, high, samples), 0]] = True
+            site = block.site
+            padded = site.starts[:-1, None] + np.arange(site.sizes.max()) % site.sizes[:, None]
+            values = _leaf_values(block, equations.stages.rates(vectors)[:, -1:], equations.stages.times[-1:])
+            samples = {leaf: own[0, padded] for leaf, own in values.items()}
+            low, high = _bounds(block, samples)
+            flags[site.cells[block.term.features.hidden(low, high, samples), 0]] = True
     return flags
 
 
-def _samples(block: Block, rates: Floats, times: Floats) -> dict[Expr, Floats]:
-    """Each leaf's values, shaped (groups, times × points). Small groups repeat their points."""
-    site = block.site
+def unseen_in_time(equations: Equations, vectors: Floats) -> tuple[float, float]:
+    """The share of the points at which a feature passes between the stages: of a source, and of the unknowns' own."""
+    formulation = equations.discretisation.formulation
+    stages = equations.stages
+    rates = stages.rates(vectors)
+    time = Coordinate.of(formulation.time) if formulation.time is not None else None
+    shares = [0.0, 0.0]
+    for block in equations.discretisation.blocks:
+        features = block.term.features
+        of_unknowns = any(isinstance(leaf, Jet) for leaf in features.leaves)
+        if block.term.kind == "interface" or not (of_unknowns or time in features.leaves):
+            continue
+        first = rates[:, :1].copy()  # what has no value at the start keeps that of the first stage
+        first[: len(stages.start), 0] = stages.start
+        values = _leaf_values(block, np.hstack([first, rates]), np.append(stages.time, stages.times))
+        for leaf, own in values.items():
+            if isinstance(leaf, Jet) and formulation.rate(leaf) >= formulation.rates[leaf.unknown]:
+                own[0] = own[1]
+        low = {leaf: own.min(axis=0) for leaf, own in values.items()}
+        high = {leaf: own.max(axis=0) for leaf, own in values.items()}
+        hidden = features.hidden_in(low, high, {leaf: own[1:].T for leaf, own in values.items()})
+        weights = block.site.points.weights / block.site.points.weights.sum()
+        for leaf, flags in hidden.items():
+            if leaf == time or isinstance(leaf, Jet):
+                shares[leaf != time] = max(shares[leaf != time], float(weights @ flags))
+    return shares[0], shares[1]
+
+
+def _leaf_values(block: Block, rates: Floats, times: Floats) -> dict[Expr, Floats]:
+    """Of the leaves that the block's features use, each shaped (times, points)."""
     leaves = block.term.features.leaves
     known = block.coordinates(times)
     if any(isinstance(leaf, Jet) for leaf in leaves):
         known |= dict(zip(block.term.jets, block.jets(rates)))
-    padded = site.starts[:-1, None] + np.arange(site.sizes.max()) % site.sizes[:, None]
-    found = {}
-    for leaf in leaves:
-        values = np.broadcast_to(known[leaf].reshape(len(times), -1), (len(times), len(site)))
-        found[leaf] = values[:, padded].swapaxes(0, 1).reshape(len(padded), -1)
-    return found
+    zero = np.zeros((len(times), len(block.site)))
+    return {leaf: known[leaf].reshape(len(times), -1) + zero for leaf in leaves}
 
 
 def _bounds(block: Block, samples: dict[Expr, Floats]) -> tuple[dict[Expr, Floats], dict[Expr, Floats]]:

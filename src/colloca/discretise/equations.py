@@ -87,12 +87,12 @@ class Equations:
                 residual += (1 - self.strength) * (tangent - residual)
         return found
 
-    def slopes(self, vectors: Floats) -> list[Floats]:
-        """For each block, at the middle stage."""
-        middle = [len(vectors) // 2]
-        rates = self.stages.rates(vectors)[:, middle]
+    def slopes(self, vectors: Floats, stage: int | None = None) -> list[Floats]:
+        """For each block, by default at the middle stage."""
+        chosen = [(len(vectors) - 1) // 2 if stage is None else stage]
+        rates = self.stages.rates(vectors)[:, chosen]
         found = [
-            block.slopes(block.given(self.stages.times[middle]), block.jets(rates))
+            block.slopes(block.given(self.stages.times[chosen]), block.jets(rates))
             for block in self.discretisation.blocks
         ]
         if self.strength == 1:
@@ -103,7 +103,7 @@ class Equations:
         """`residuals` are those of the vectors. They size the unknowns that have no size yet."""
         slopes = self.slopes(vectors)
         rate = float(np.abs(self.stages.shifts).mean())
-        balance = Balance(self.discretisation, slopes, rate)
+        balance = Balance(self.discretisation, vectors, slopes, rate)
         scales = balance.scales(sizes_of(self.discretisation, vectors), residuals)
         jacobian = Jacobian.of(self.discretisation, slopes, scales, rate)
         factors = factorise(jacobian, self.stages.shifts, pause)

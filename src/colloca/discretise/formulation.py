@@ -170,6 +170,15 @@ class TermBuilder:
                 place = Place("section" if fixed else "interior", None, fixed, patch.test, patch.face)
                 self.add(condition.kind, names, condition.residuals, place)
 
+    def add_initial(self, condition: Constraint) -> None:
+        """Its place is the interior at one time, or a part of that."""
+        names = [condition.name] * len(condition.residuals)
+        for patch in condition.patches:
+            if patch.dimension != len(self.base.axes):
+                raise Unsuited("an initial condition on the boundary alone")
+            local = any(jet.unknown in self.base.fields for jet in find(Jet, *condition.residuals))
+            self.add("initial", names, condition.residuals, Place("interior" if local else "lumped", test=patch.test))
+
     def _is_local(self, residual: Expr) -> bool:
         return not self.base.axes or bool(self.problem.scope.free_axes(residual) & set(self.base.axes))
 

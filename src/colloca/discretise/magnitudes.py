@@ -12,6 +12,7 @@ from colloca.discretise.jacobian import term_sizes
 # Otherwise one that is zero by symmetry would have rows of unbounded weight.
 _LEAST_SHARE = 0.03
 _ROUNDING = 1e-12  # of its mean: a variation below this is none
+_NOISE = 1e-9  # of its terms: a residual below this may be rounding in high derivatives
 _LEFT_OUT = np.pi * 0.01**2
 _PASSES = 4  # in which sizes spread from unknown to unknown
 
@@ -71,7 +72,8 @@ def sizes_of(discretisation: Discretisation, vectors: Floats) -> Floats:
 class Balance:
     """The size of each unknown's terms in each row, for an unknown of size 1 that varies across the whole domain."""
 
-    def __init__(self, discretisation: Discretisation, slopes: Sequence[Floats], rate: float) -> None:
+    def __init__(self, discretisation: Discretisation, vectors: Floats, slopes: Sequence[Floats], rate: float) -> None:
+        self.levels = norms_of(discretisation, vectors).max(axis=0)
         layout = discretisation.formulation.layout
         self.blocks = discretisation.blocks
         terms = []
@@ -96,7 +98,8 @@ class Balance:
             if block.term.kind != "interface"
         ]
         left = np.nan_to_num(np.sqrt(np.concatenate(squares)), posinf=0)[:, None]
-        return _least(left, self.terms, (self.terms > 0) & (left > 0))
+        noise = _NOISE * (self.terms @ self.levels)[:, None]
+        return _least(left, self.terms, (self.terms > 0) & (left > noise))
 
     def scales(self, sizes: Floats, residuals: Sequence[Floats] | None = None) -> Floats:
         """What to weight by, from the sizes that the unknowns have. Those with none get what would drive them."""

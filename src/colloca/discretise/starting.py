@@ -26,8 +26,8 @@ class _Written:
         return np.stack([column + np.zeros(len(points)) for column in columns], axis=1)[None]
 
 
-def prescribed_levels(discretisation: Discretisation, time: float = 0.0) -> Floats:
-    """For each unknown, the mean of the values that its conditions set or draw it toward; 0 if there are none."""
+def prescribed_levels(discretisation: Discretisation, time: float = 0.0) -> list[list[float]]:
+    """For each unknown, the least and the greatest value that each condition sets or draws it toward."""
     formulation = discretisation.formulation
     rest = np.zeros((1 + max(formulation.rates), 1, discretisation.space.size))
     found: list[list[float]] = [[] for _ in range(formulation.count)]
@@ -42,16 +42,20 @@ def prescribed_levels(discretisation: Discretisation, time: float = 0.0) -> Floa
             others = {block.term.jets[each.jet].unknown for each in block.term.slopes if each.row == slope.row}
             if not any(jet.orders) and others == {jet.unknown} and block.slots[slope.jet].side != LUMPED:
                 levels = -values[slope.row] / slopes
-                found[jet.unknown] += [float(levels.mean())] if np.isfinite(levels).all() else []
-    return np.array([np.mean(levels) if levels else 0.0 for levels in found])
+                found[jet.unknown] += [float(levels.min()), float(levels.max())] if np.isfinite(levels).all() else []
+    return [levels or [0.0] for levels in found]
 
 
-def starting_vector(discretisation: Discretisation) -> Floats:
-    """The problem's guesses, and the prescribed level of each unknown that has none."""
+def starting_vector(discretisation: Discretisation, at_rest: bool = False, time: float = 0.0) -> Floats:
+    """The problem's guesses, and the mean prescribed level of each unknown that has none.
+
+    If `at_rest`, it is the level nearest to 0 instead, so that a flow's linearisation there has no advection.
+    """
     problem = discretisation.formulation.problem
-    levels = prescribed_levels(discretisation).tolist()
+    prescribed = prescribed_levels(discretisation, time)
+    levels = [float(np.clip(0, min(own), max(own)) if at_rest else np.mean(own)) for own in prescribed]
     written = _Written([problem.guesses.get(k, levels[k]) for k in range(len(problem.unknowns))])
-    return with_held_values(discretisation, discretisation.sampled(written))
+    return with_held_values(discretisation, discretisation.sampled(written, time), time)
 
 
 def with_held_values(discretisation: Discretisation, vector: Floats, time: float = 0.0) -> Floats:

@@ -120,6 +120,17 @@ KINDS: Mapping[str, Kind] = {
     "singular-point": Kind("discretise.foci:Focus", _FOCUS),
     "graded-corner": Kind("discretise.foci:Graded", _FOCUS | _same("finest", "widths", "unseen")),
     "wedge": Kind("geometry.wedges:Wedge", _same("opening", "middle", "cut", "reach")),
+    "march": Kind(
+        "strategies.passes:Marched",
+        _same("allowance", "breaks", "length", "extent", "sudden_at", "slabs", "reference_slabs", "totals")
+        | _same("peaks", "error"),
+    ),
+    "allowance": Kind("strategies.allowance:Allowance", _same("tol", "floor")),
+    "extent": Kind("strategies.allowance:Extent", _same("lowest", "highest", "deviation", "peak", "hoped")),
+    "totals": Kind(
+        "assess.totals:Totals",
+        _same("duration", "mean", "variance", "squared_distance", "natural", "local", "reference_local"),
+    ),
     "estimate": Kind(
         "assess.estimate:Evidence",
         {

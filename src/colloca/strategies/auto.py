@@ -15,6 +15,7 @@ from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.strategies.adaptive import solve_adaptively
 from colloca.strategies.degrees import degree_for
+from colloca.strategies.slab_marching import march
 from colloca.strategies.state import State
 from colloca.strategies.steady import Fold, Forward, NoGrip, Task
 from colloca.training.monitor import Monitor
@@ -49,8 +50,6 @@ def _on_cells(
         raise Unsuited("fits")
     moving = evolution(problem)
     if moving:
-        raise Unsuited("time")
-
         return march(Task(formulate(problem, moving.axis), tol, rng, monitor), moving, state)
     task = Task(formulate(problem, None), tol, rng, monitor)
     tree = first_tree(task.formulation.layout, task.formulation.periodic)

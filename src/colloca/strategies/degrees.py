@@ -10,9 +10,17 @@ from colloca.discretise.formulation import Formulation
 
 _AT_THREE_DIGITS = (0, 10, 7, 5)
 _FOR_A_DIGIT = (0, 0.7, 0.7, 0.5)
+_STAGES = ((6, 9), (4, 8), (3, 5), (3, 3))  # up to three digits, and at most
 _ABOVE_THE_ORDER = 3  # a residual needs two degrees beyond its moments
 REFERENCE_DEGREES = (0, 3, 2, 1)  # that the reference has beyond the candidate
 MOST_DEGREE = (0, 22, 16, 10)
+
+
+def stages_for(formulation: Formulation, tol: float) -> int:
+    """Each pair costs a complex factorisation, so there are many only where those are cheap."""
+    digits = max(-math.log10(tol), 2.0)
+    fewest, most = _STAGES[len(formulation.axes)]
+    return min(max(round(digits + fewest - 3), fewest), most)
 
 
 def degree_for(formulation: Formulation, tol: float) -> int:

@@ -23,6 +23,7 @@ class State:
     trials: Sequence[Trial] = ()  # the networks in training, on the whole domain or on the next window
     records: Sequence[dict[str, Any]] = ()  # how each has fared
     guide: Trial | None = None
+    marched: Any = None  # a march on cells, as `passes.Marched`
     foci: Sequence[Any] = field(default_factory=list)  # as `Remedies.attached`
 
     def within(self, tol: float, natural: Array) -> list[Evidence]:

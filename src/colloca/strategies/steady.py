@@ -45,7 +45,9 @@ class Continuation:
     least_strength: float = 1e-7
     coarse: float = 0.05  # a local error beyond this makes a stage a poor start for the next
     resolved: float = 1e-3  # and below this, a failure is not the cells' fault
-    effort: Effort = Effort(1e-4, factorisations=4, least_damping=0.3)
+    target: float = 1e-3  # for Newton's last step in a stage
+    factorisations: int = 4
+    least_damping: float = 0.3
     stages: int = 120
 
 
@@ -160,7 +162,7 @@ def _from_afar(task: Task, discretisation: Discretisation, effort: Effort) -> Fi
 
 def _continued(task: Task, discretisation: Discretisation, policy: Continuation) -> Fit:
     """The solution at full strength, reached through weaker ones and refined on the way."""
-    base = starting_vector(discretisation)[None]
+    base = starting_vector(discretisation, at_rest=True)[None]
     vectors = base
     earlier: tuple[float, Floats] | None = None  # the stage before the last, for a secant
     reached = 0.0
@@ -172,7 +174,9 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
         start = vectors
         if earlier and strength > reached:
             start = vectors + (vectors - earlier[1]) * np.log(strength / reached) / np.log(reached / earlier[0])
-        effort = policy.effort if reached else Effort(policy.effort.target)
+        effort = (
+            Effort(policy.target, policy.factorisations, policy.least_damping) if reached else Effort(policy.target)
+        )
         fit = _newton(task, Equations(discretisation, Stages.steady(), strength, base), start, effort)
         if fit:
             earlier = (reached, vectors) if 0 < reached < strength else None
@@ -193,7 +197,7 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
             tree = refined(discretisation, dorfler(indicators, 0.3 * indicators.sum()), shares)
             coarse, discretisation = discretisation, Discretisation.of(task.formulation, tree, discretisation.degree)
             vectors = discretisation.transferred(vectors, coarse)
-            base = starting_vector(discretisation)[None]
+            base = starting_vector(discretisation, at_rest=True)[None]
             earlier = None
             strength = reached
             ratio = max(ratio, 1.1)

@@ -13,11 +13,13 @@ import numpy as np
 from colloca.arrays import Floats
 from colloca.discretise.equations import Equations, Linearisation
 from colloca.discretise.jacobian import Rows
+from colloca.discretise.magnitudes import norms_of
 from colloca.linalg.multifrontal import NotPositiveDefinite
 
 _MEMORY = 8  # steps that are mixed
 _SLOW = 0.5  # a contraction beyond which a new factorisation costs less than going on
 _PATIENCE = 4  # steps without a gain, after which a linear problem is at its rounding floor
+_ROUNDING = 1e-14
 _MULTIPLIER_UPDATES = 3
 _INNER_GAIN = 1e-3  # in the step, between two of those
 _NOISE = 1e-9  # of the unknowns' scales: a step below this that does not shrink is rounding
@@ -29,6 +31,13 @@ class Effort:
     factorisations: int = 12
     least_damping: float = 0.02
     steps: int = 60
+    allowed: Floats | None = None  # a bound for each unknown's step as well
+
+    def is_met(self, iterate: "_Iterate", linearisation: Linearisation) -> bool:
+        if iterate.length > self.target or self.allowed is None:
+            return iterate.length <= self.target
+        norms = norms_of(linearisation.jacobian.discretisation, iterate.step)
+        return bool((norms <= np.maximum(self.allowed, _ROUNDING * linearisation.scales)).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,23 +94,25 @@ def gauss_newton(
     history = [(now.vectors, now.step)]
     damping = 1.0
     stalls = 0
+    if effort.is_met(now, linearisation):
+        return Fit(equations, start, linearisation, now.rows, now.step, True, 0)
     for steps in range(1, effort.steps + 1):
         pause()
         vectors = _mixed(history, linearisation.metric) if damping == 1 else now.vectors + damping * now.step
         trial = _Iterate.at(vectors, equations.residuals(vectors), linearisation)
         contraction = trial.length / max(now.length, 1e-300)
-        accepted = contraction < 1 - damping / 4 or trial.length <= effort.target
+        accepted = contraction < 1 - damping / 4 or effort.is_met(trial, linearisation)
         if exact or trial.length < _NOISE:
             now = trial if trial.length < now.length else now
             stalls = 0 if accepted else stalls + 1
             history = [*history[1 - _MEMORY :], (trial.vectors, trial.step)]
-            if now.length <= effort.target or stalls == _PATIENCE or trial.length == np.inf:
+            if effort.is_met(now, linearisation) or stalls == _PATIENCE or trial.length == np.inf:
                 return Fit(equations, now.vectors, linearisation, now.rows, now.step, now.length < np.inf, steps)
             continue
         if accepted:
             now = trial
             fresh = False
-            if now.length <= effort.target:
+            if effort.is_met(now, linearisation):
                 return Fit(equations, now.vectors, linearisation, now.rows, now.step, True, steps)
             if contraction < _SLOW and damping == 1:
                 history = [*history[1 - _MEMORY :], (now.vectors, now.step)]
