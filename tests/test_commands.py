@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import errno
+import io
 import os
 import signal
 import subprocess
@@ -272,6 +273,22 @@ def test_the_quick_picture_shows_the_field_upright(tmp_path):
     yellow, purple = (np.abs(column - colour).sum(axis=1).argmin() for colour in ([253, 231, 37], [68, 1, 84]))
     assert purple - yellow == pytest.approx(300, abs=6)
     assert [label for _, label in sketch.ticks(1e5, 1e5 + 0.5)][:2] == ["100000", "100000.1"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"domain": {"x": (0, 1)}, "parameters": {"a": (1, 2)}},
+        {"domain": {"x": (0, 1), "y": (0, 1), "z": (0, 1), "t": (0, 1)}},
+        {"domain": {"x": (0, 1), "t": (0, 1)}},
+        {"domain": {"x": (0, 1)}},
+    ],
+)
+@pytest.mark.parametrize("value", [0.0, np.nan, np.inf])
+def test_even_a_failed_solve_gets_its_picture(solved_heat, monkeypatch, keys, value):
+    monkeypatch.setattr(colloca.Solution, "sampled", lambda *_: lambda points: np.full(len(points), value))
+    solution = dataclasses.replace(solved_heat, problem=Problem(unknowns=["u"], equations=["u = x"], **keys))
+    assert Image.open(io.BytesIO(running._picture(solution))).width > 500
 
 
 def test_a_solids_picture_shows_only_its_near_surface():

@@ -134,7 +134,7 @@ def test_a_spike_is_found_in_a_function_that_bounds_itself(read):
     assert not Features([supplied("opaque", call, (0,))(T)])
 
 
-@pytest.mark.parametrize("interpolation", ["linear"])
+@pytest.mark.parametrize("interpolation", ["linear", "shape"])
 @pytest.mark.parametrize("bump", [0, 0.3])
 def test_a_small_spike_on_a_tables_slope_is_found(tmp_path, interpolation, bump):
     times = np.union1d(np.linspace(0, 10, 201), [3.31, 3.311, 3.312])

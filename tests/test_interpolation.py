@@ -109,6 +109,12 @@ def test_a_grid_is_a_spline_on_smooth_data_and_keeps_the_range_of_a_step(tabulat
     assert -1e-12 < disk.min() < disk.max() < 1 + 1e-12
 
 
+def test_a_grid_has_no_kinks_along_an_axis_in_which_it_is_constant(tabulated):
+    points = lattice(np.linspace(0, 1, 9), STEP)
+    problem = tabulated(points, 0.1 + np.exp(points[:, 0]))
+    assert at(problem, "diff(f, y, 2)", cloud(20)) == pytest.approx(0, abs=1e-6)
+
+
 def test_scattered_points(tabulated):
     points, probes = cloud(400), cloud(2000, 1)
     smooth = np.sin(3 * points[:, 0]) * np.cos(2 * points[:, 1])

@@ -19,7 +19,8 @@ _DEGREES = {"previous": 0, "linear": 1, "shape": 3, "spline": 3}
 _STEEP, _TALL = 10.0, 0.02
 # Jumps in the slope that count, relative to the largest slope. Between cubics, smaller ones are below the error of
 # the interpolation itself.
-_LINEAR_KINK, _CUBIC_KINK = 1e-9, 1e-3
+_ROUNDING, _CUBIC_KINK = 1e-9, 1e-3
+_FLAT = 1e-6  # of the readings, from one row to the next: rounding is below _ROUNDING times this
 _TAYLOR_DEPTH = 2  # of the mean-value forms within one another; with 2 the bounds tighten as a box's size squared
 
 
@@ -40,11 +41,14 @@ class Gridded:
         self.lines = tuple(lines)
         knots = [np.pad(np.repeat(line, max(degree, 1)), min(degree, 1), "edge") for line in lines]
         self._spline = NdBSpline(tuple(knots), self.net, degree)
-        kinks = [self._kinks(axis) for axis in range(len(lines))]
+        jumps = [self._jumps(axis) for axis in range(len(lines))]
+        kinks = [each > (_CUBIC_KINK if degree == 3 else _ROUNDING) for each in jumps]
+        # Along each axis, the highest derivative that is continuous, up to the first.
+        self._continuous = [min(degree - 1, 0) if each.max() > _ROUNDING else min(degree, 1) for each in jumps]
         self.knots = tuple(line[: len(kink)][kink | step] for line, kink, step in zip(lines, kinks, steps))
         # Along each axis, the highest derivative that has no spike. A cubic's third is only a crude staircase.
         smoothest = {"previous": 0, "linear": 1, "shape": 2, "spline": 3}[interpolation]
-        self._highest = [min(smoothest, 1) if kink.any() else smoothest for kink in kinks]
+        self._highest: list[float] = [min(smoothest, 1) if kink.any() else smoothest for kink in kinks]
         if interpolation != "previous":  # two rows mean a straight line, whose derivatives are all exact
             self._highest = [np.inf if len(line) == 2 else most for line, most in zip(lines, self._highest)]
         self._extremes = functools.cache(self._block_extremes)
@@ -55,15 +59,17 @@ class Gridded:
     def __call__(self, orders: Orders, points: Floats) -> Floats:
         return self._spline(points, nu=orders)
 
-    def _kinks(self, axis: int) -> Bools:
-        """The rows across which the value or the slope jumps."""
-        if self.degree == 0:
-            jumps = np.abs(np.diff(np.moveaxis(self.net, axis, -1)))
-            return np.append(False, jumps.reshape(-1, jumps.shape[-1]).any(axis=0))
+    def _jumps(self, axis: int) -> Floats:
+        """By row, the largest jump in the slope over the largest slope. For steps, it is 1 where the value jumps."""
         net = np.moveaxis(self.net, axis, -1)
-        slopes = np.diff(net.reshape(-1, net.shape[-1])) / np.repeat(np.diff(self.lines[axis]), self.degree)
+        rises = np.diff(net.reshape(-1, net.shape[-1]))
+        if self.degree == 0:
+            return np.append(0.0, rises.any(axis=0))
+        slopes = rises / np.repeat(np.diff(self.lines[axis]), self.degree)
         jumps = np.abs(np.diff(slopes))[:, self.degree - 1 :: self.degree].max(axis=0)
-        return np.pad(jumps > (_LINEAR_KINK if self.degree == 1 else _CUBIC_KINK) * np.abs(slopes).max(), 1)
+        # Along an axis in which the table does not vary, the slopes are only rounding.
+        least = _FLAT * np.abs(net).max() / np.diff(self.lines[axis]).min()
+        return np.pad(jumps / (max(np.abs(slopes).max(), least) or 1.0), 1)
 
     def enclosure(self, orders: Orders, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
         """Bounds over boxes, whose corners are shaped (boxes, axes). The table covers all that is ever asked for."""
@@ -86,7 +92,7 @@ class Gridded:
         for axis in range(len(orders)):
             slopes = self._bounds(raised_orders(orders, axis), centres, radii, first, last, depth - 1)
             reach += np.abs(slopes).max(axis=0) * radii[:, axis]
-            if orders[axis] or self.degree == 0:
+            if orders[axis] > self._continuous[axis]:
                 reach[first[:, axis] != last[:, axis]] = np.inf
         middle = self(orders, centres)
         return np.maximum(low, middle - reach), np.minimum(high, middle + reach)

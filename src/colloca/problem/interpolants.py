@@ -82,7 +82,7 @@ def _node_class(name: str, interpolant: Interpolant) -> Any:
     """A function from derivative orders to the class of that derivative's nodes.
 
     Beside what every supplied function has, a class has the table's `knots`, and `enclosure(lows, highs)`, which
-    takes an array for each argument and gives bounds on the node's values.
+    takes an array for each argument and gives bounds on the node's values. On a grid, `lines` are the rows' places.
     """
 
     def call(orders: Orders, *columns: Array) -> Floats:
@@ -107,6 +107,8 @@ def _node_class(name: str, interpolant: Interpolant) -> Any:
             return derivative(raised_orders(orders, argindex - 1))(*node.args)
 
         more = {"kept": True, "knots": interpolant.knots, "enclosure": staticmethod(enclosure), "fdiff": fdiff}
+        if isinstance(interpolant, Gridded):
+            more["lines"] = interpolant.lines
         return supplied(name, call, orders, **more)
 
     return derivative

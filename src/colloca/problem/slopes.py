@@ -143,8 +143,8 @@ def _overshooting(x: Floats, y: Floats, slopes: Floats, room: Floats) -> Bools:
 
 def _excess(slopes: Floats, secants: Floats, overshooting: Bools) -> Floats:
     """By row, how far its slope is from those with which the overshooting intervals beside it would be monotone."""
-    at_start = overshooting * np.abs(slopes[:, :-1] - _minmod(slopes[:, :-1], _MONOTONE * secants))
-    at_end = overshooting * np.abs(slopes[:, 1:] - _minmod(slopes[:, 1:], _MONOTONE * secants))
+    at_start = np.where(overshooting, np.abs(slopes[:, :-1] - _minmod(slopes[:, :-1], _MONOTONE * secants)), 0)
+    at_end = np.where(overshooting, np.abs(slopes[:, 1:] - _minmod(slopes[:, 1:], _MONOTONE * secants)), 0)
     return np.maximum(_beside_rows(at_end)[0], _beside_rows(at_start)[1])
 
 

@@ -14,7 +14,6 @@ from colloca.results.views import (
     Sampled,
     affordable,
     colours_for,
-    display_order,
     grid,
     heights_of,
     material_tests,
@@ -125,7 +124,7 @@ def draw_map(
     image = axes.imshow(spread(heights) if domain.shape else heights, interpolation="bilinear", **frame, **colours)
     label_axes(axes, problem, shown)
     if colour_bar:
-        axes.figure.colorbar(image, ax=axes, pad=0.03)
+        axes.figure.colorbar(image, ax=axes, pad=0.05)
     if domain.shape or material_tests(problem):
         # The outline and the interfaces come from a finer grid than the field needs.
         fine = grid(problem, shown, cut, round(_OUTLINE_DETAIL * max(len(heights), solid_figures.CUT_POINTS)))
@@ -144,17 +143,22 @@ def cells_picture(problem: Problem, field: Any) -> Figure:
     """The cells that a field is made of, at the last time. Those of a solid are shown where they meet its cuts."""
     from matplotlib.collections import PolyCollection
 
-    space = list(problem.scope.space_axes)
+    divided = list(field.axes)  # the space axes, and time where it is treated as one of them
     low, high = field.boxes(None)
-    planes = solid_figures.cuts(problem, across_each=True) if len(space) == 3 else [(display_order(problem)[:2], {})]
-    figure = _figure(problem, f"{len(low):,} cells", (max(4.6 * len(planes), 7), 5 if space[1:] else 2.4))
+    if len(problem.scope.space_axes) == 3:
+        planes = solid_figures.cuts(problem, across_each=True)
+    else:
+        shown = [axis for axis in views(problem)[0] if axis in divided]
+        planes = [(shown, {axis: problem.box.centre[axis] for axis in divided if axis not in shown})]
+    figure = _figure(problem, f"{len(low):,} cells", (max(4.6 * len(planes), 7), 5 if divided[1:] else 2.4))
     for axes, (shown, cut) in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes):
+        cut = {axis: cut.get(axis, problem.box.centre[axis]) for axis in divided if axis not in shown}
         met = np.ones(len(low), bool)
-        for axis in cut.keys() & set(space):
-            met &= (low[:, space.index(axis)] <= cut[axis]) & (cut[axis] < high[:, space.index(axis)])
-        columns = [space.index(axis) for axis in shown]
+        for axis, value in cut.items():
+            met &= (low[:, divided.index(axis)] <= value) & (value < high[:, divided.index(axis)])
+        columns = [divided.index(axis) for axis in shown]
         if len(shown) == 1:
-            axes.vlines(np.union1d(low, high), 0, 1, "k", linewidths=0.5)
+            axes.vlines(np.union1d(low[met, columns[0]], high[met, columns[0]]), 0, 1, "k", linewidths=0.5)
             label_axes(axes, problem, shown)
             axes.set_yticks([])
             continue

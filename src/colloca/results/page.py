@@ -150,7 +150,7 @@ def _checks(solution: Solution, heading: str) -> str:
         sections["Cells"] = lambda: cells_picture(problem, solution.field)
 
     def residual() -> Figure:
-        fields = {"log₁₀ of the relative residual": ScaledResidual.of(solution)}
+        fields = {"log₁₀ residual": ScaledResidual.of(solution)}
         return picture(problem, fields, "what is left of the equations, over the size of their terms", signed=False)
 
     sections["Residual"] = residual

@@ -36,7 +36,7 @@ _COLUMNS = 3
 def is_plain(problem: Problem) -> bool:
     """Whether it is a line or a rectangle of one material."""
     special = problem.domain.shape or problem.domain.bulk or problem.scope.maps or material_tests(problem)
-    return len(problem.coordinates) <= 2 and not special
+    return views(problem)[1] == [{}] and not special
 
 
 def sketch(problem: Problem, fields: Mapping[str, Sampled], caption: str, seconds: float) -> bytes:
@@ -126,7 +126,8 @@ class _Canvas:
         for share, _ in ticks(low, high):
             pen.line((0, (1 - share) * height, width, (1 - share) * height), _GRID, _SMOOTHING)
         path = np.column_stack([np.linspace(0, width, len(heights)), (high - heights) / (high - low) * height])
-        pen.line(path[finite].ravel().tolist(), _CURVE, 2 * _SMOOTHING)
+        if finite.any():
+            pen.line(path[finite].ravel().tolist(), _CURVE, 2 * _SMOOTHING)
         self.image.paste(large.reduce(_SMOOTHING), (left, top))
         return low, high
 

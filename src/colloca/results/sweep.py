@@ -35,7 +35,7 @@ class Point(NamedTuple):
     def note(self) -> str:
         if self.solution and self.solution.diagnosis:
             return self.solution.diagnosis[0].kind
-        return " ".join(self.refusal.split())
+        return self.refusal.partition("\n")[0]
 
 
 def quantities(problem: Problem) -> list[str]:
@@ -126,7 +126,7 @@ class Sweep:
         columns = min(len(self.outputs), _COLUMNS)
         rows = -(-len(self.outputs) // columns)
         figure = Figure(figsize=(max(4.6 * columns, 6), 3.4 * rows + 0.5), layout="constrained")
-        figure.suptitle(self.problem.title, parse_math=False)
+        figure.suptitle(self.problem.title, parse_math=False, wrap=True)
         numbers = self.abscissae()
         along = np.arange(len(numbers)) if np.isnan(numbers).any() else numbers
         order = np.argsort(along)

@@ -79,7 +79,7 @@ def _value(value: Any) -> Any:
 
 
 def _record(name: str, fields: dict[str, Any]) -> dict[str, Any]:
-    record = {"kind": _KINDS[name]} | {_KEYS.get(key, key): part for key, part in fields.items()}
+    record: dict[str, Any] = {"kind": _KINDS[name]} | {_KEYS.get(key, key): part for key, part in fields.items()}
     if name == "Trial":
         del record["active"]  # always null
         record["regions"] = record["regions"] and _regions(record["regions"]["map"])
