@@ -7,6 +7,7 @@ import pytest
 from colloca import InputError, Problem
 from colloca.language.grammar import parse
 from colloca.language.nodes import Coordinate, Derived, Extreme, Held, Integrated, Summed, find
+from colloca.problem.schema import read_toml
 
 
 def square(**keys):
@@ -51,6 +52,10 @@ def test_nodes_carry_the_part_of_the_boundary():
 def test_faults_are_named(keys, message):
     with pytest.raises(InputError, match=message):
         square(**keys)
+
+
+def test_pasted_spaces_are_read():
+    assert read_toml('ν\xa0=\xa0\xa0[1,\xa02]\nfile\xa0= "a\xa0b"') == {"ν": [1, 2], "file": "a\xa0b"}
 
 
 def test_a_shape_is_an_argument_of_a_shape():

@@ -141,6 +141,11 @@ def test_faults_name_the_terms(keys, message):
         slab(**keys)
 
 
+def test_a_problem_in_plain_si_may_ask_for_a_unit():
+    problem = beam(define={"L": 6, "E": 210e9, "I": 8e-6, "q": 5000}, outputs={"sag": "value(w, x = 3) in mm"})
+    assert [problem.unit_of("sag"), problem.unit_of("w")] == ["mm", None]
+
+
 def test_a_bare_constant_takes_whatever_unit_fits():
     problem = slab(define={"k": 45})
     assert problem.unit_of("k") == "W/(m*K)"

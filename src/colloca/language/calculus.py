@@ -134,7 +134,7 @@ def along_each(value: Value, axes: range) -> Spread:
         if len(value) != len(axes) or any(isinstance(part, tuple) for part in value):
             raise InputError(f"a scalar is needed here, or a vector with {len(axes)} components.")
         return Spread.of(sp.Add(*(Unit.over(axes, axis) * diff(part, axis) for axis, part in zip(axes, value))), axes)
-    return Spread.of(diff_each(value[0] if isinstance(value, Spread) else value, axes), axes)
+    return Spread.of(diff_each(value.component if isinstance(value, Spread) else value, axes), axes)
 
 
 def _below_limit(jet: Expr) -> Expr:
@@ -145,11 +145,11 @@ def _below_limit(jet: Expr) -> Expr:
 
 def componentwise(function: Callable[..., Expr], *values: Value) -> Value:
     """Apply a scalar function to every component, repeating scalars."""
-    if spreads := [value for value in values if isinstance(value, Spread)]:
-        if len(spreads) == sum(isinstance(value, tuple) for value in values):
-            return Spread.of(
-                function(*(each[0] if isinstance(each, Spread) else each for each in values)), spreads[0][1]
-            )
+    vectors = [value for value in values if isinstance(value, tuple)]
+    if any(isinstance(vector, Spread) for vector in vectors):
+        if all(isinstance(vector, Spread) for vector in vectors):
+            arguments = [value.component if isinstance(value, Spread) else value for value in values]
+            return Spread.of(function(*arguments), vectors[0][1])
         values = tuple(value.expanded() if isinstance(value, Spread) else value for value in values)
     lengths = {len(value) for value in values if isinstance(value, tuple)}
     if not lengths:
@@ -163,17 +163,17 @@ def componentwise(function: Callable[..., Expr], *values: Value) -> Value:
 def components(value: Value, expand: bool = True) -> list[Expr]:
     """Unless `expand`, a Spread counts as its one expression."""
     if isinstance(value, Spread):
-        return list(value.expanded()) if expand else [value[0]]
+        return list(value.expanded()) if expand else [value.component]
     return [leaf for part in value for leaf in components(part, expand)] if isinstance(value, tuple) else [value]
 
 
 def length(vector: Value) -> int:
-    return len(vector[1]) if isinstance(vector, Spread) else len(vector)
+    return len(vector.axes) if isinstance(vector, Spread) else len(vector)
 
 
 def summed(vector: Value) -> Value:
     if isinstance(vector, Spread):
-        return summed_over(vector[0], len(vector[1]))
+        return summed_over(vector.component, len(vector.axes))
     return componentwise(sp.Add, *vector)
 
 

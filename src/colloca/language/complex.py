@@ -1,6 +1,7 @@
 """Complex expressions as pairs of real ones. Everything after the language works with real numbers only."""
 
 import functools
+from collections.abc import Callable
 
 import sympy as sp
 
@@ -36,21 +37,13 @@ def split(expression: Expr) -> Pair:
             return real, imaginary
         a, b = parts(node.args[0])
         if node.is_Pow and node.exp.is_Integer:
-            base = (a, b) if node.exp > 0 else (a / (a**2 + b**2), -b / (a**2 + b**2))
+            base = (a, b) if node.exp > 0 else _reciprocal(a, b)
             return functools.reduce(_times, [base] * abs(int(node.exp)))
-        if node.is_Pow:
+        if node.is_Pow:  # z^w = exp(w·log z)
             return _exp(*_times(parts(node.exp), _log(a, b)))
-        rules = {
-            Exp: lambda: _exp(a, b),
-            sp.log: lambda: _log(a, b),
-            sp.sin: lambda: (sp.sin(a) * sp.cosh(b), sp.cos(a) * sp.sinh(b)),
-            sp.cos: lambda: (sp.cos(a) * sp.cosh(b), -sp.sin(a) * sp.sinh(b)),
-            sp.sinh: lambda: (sp.sinh(a) * sp.cos(b), sp.cosh(a) * sp.sin(b)),
-            sp.cosh: lambda: (sp.cosh(a) * sp.cos(b), sp.sinh(a) * sp.sin(b)),
-        }
-        if node.func not in rules:
+        if node.func not in _FUNCTIONS:
             raise InputError("a complex value stands where a real one is needed. Apply re, im or abs to it first.")
-        return rules[node.func]()
+        return _FUNCTIONS[node.func](a, b)
 
     return parts(expression)
 
@@ -65,6 +58,21 @@ def _exp(a: Expr, b: Expr) -> Pair:
 
 def _log(a: Expr, b: Expr) -> Pair:
     return sp.log(a**2 + b**2) / 2, sp.atan2(b, a, evaluate=False)
+
+
+def _reciprocal(a: Expr, b: Expr) -> Pair:
+    return a / (a**2 + b**2), -b / (a**2 + b**2)
+
+
+# The parts of f(a + ib).
+_FUNCTIONS: dict[type, Callable[[Expr, Expr], Pair]] = {
+    Exp: _exp,
+    sp.log: _log,
+    sp.sin: lambda a, b: (sp.sin(a) * sp.cosh(b), sp.cos(a) * sp.sinh(b)),
+    sp.cos: lambda a, b: (sp.cos(a) * sp.cosh(b), -sp.sin(a) * sp.sinh(b)),
+    sp.sinh: lambda a, b: (sp.sinh(a) * sp.cos(b), sp.cosh(a) * sp.sin(b)),
+    sp.cosh: lambda a, b: (sp.cosh(a) * sp.cos(b), sp.sinh(a) * sp.sin(b)),
+}
 
 
 def real_parts(expression: Expr) -> list[Expr]:

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import sympy as sp
+from lark import Tree
 
 from colloca.errors import InputError, suggest
 from colloca.language.calculus import regular
@@ -43,18 +43,22 @@ def periodic_axes(texts: Iterable[str], scope: Scope) -> set[int]:
 
 def read_condition(reader: Reader, text: str) -> Placed | Periodic:
     tree = parse(text, "condition")
-    parts: list[Any] = tree.children
     if tree.data == "periodic":
-        known = reader.scope.unknowns
-        names = known if parts[0] is None else parts[0].children
-        for name in names:
-            if name not in known:
-                raise InputError(f"'{name}' is not an unknown. {suggest(name, known)}")
-        return Periodic(
-            tuple(index for index, owner in enumerate(reader.scope.owners) if owner in names),
-            tuple(axis for name in parts[1].children for axis in reader.axes(name)),
-        )
-    equation, place, narrowing = parts
+        return _periodic(reader, *tree.children)
+    return _placed(reader, text, *tree.children)
+
+
+def _periodic(reader: Reader, unknowns: Tree | None, coordinates: Tree) -> Periodic:
+    scope = reader.scope
+    names = scope.unknowns if unknowns is None else tuple(map(str, unknowns.children))
+    for name in names:
+        if name not in scope.unknowns:
+            raise InputError(f"'{name}' is not an unknown. {suggest(name, scope.unknowns)}")
+    fields = tuple(index for index, owner in enumerate(scope.owners) if owner in names)
+    return Periodic(fields, tuple(axis for name in coordinates.children for axis in reader.axes(name)))
+
+
+def _placed(reader: Reader, text: str, equation: Tree, place: Tree | None, narrowing: Tree | None) -> Placed:
     written = reader.residuals(equation, text)
     if find(Delta, *written):
         raise InputError(
@@ -65,11 +69,12 @@ def read_condition(reader: Reader, text: str) -> Placed | Periodic:
     if find((Jet, Held), test):
         raise InputError("a place cannot depend on an unknown. Use only coordinates after 'where'.")
     if place is None:
-        if len(set().union(*map(reader.scope.free_axes, residuals))) < len(reader.scope.coordinates):
-            return Placed(residuals, "global", {}, test)
-        raise InputError("the condition has no place. Add one, such as 'at x = 0' or 'on boundary'.")
+        free = set().union(*map(reader.scope.free_axes, residuals))
+        if len(free) == len(reader.scope.coordinates):
+            raise InputError("the condition has no place. Add one, such as 'at x = 0' or 'on boundary'.")
+        return Placed(residuals, "global", {}, test)
     if place.data == "at":
         return Placed(residuals, "at", reader.bindings(place.children, text), test)
-    return Placed(
-        residuals, place.data, {}, test, tuple(map(str, place.children[0].children)) if place.children else ()
-    )
+    if place.data == "on":
+        return Placed(residuals, "on", {}, test, tuple(map(str, place.children[0].children)))
+    return Placed(residuals, "elsewhere", {}, test)

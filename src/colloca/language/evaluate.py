@@ -15,6 +15,8 @@ from colloca.language.vectors import Total, Unit
 
 _RENAMED = {"Magnitude": "abs", "Larger": "maximum", "Pow": "power"}
 _RECIPROCALS = {"sech": "cosh", "cot": "tan"}  # SymPy rewrites tan(pi/2 - x) to the latter
+_MAX_PRODUCT = 6  # factors, up to which multiplying is many times faster than a power
+_MAX_EXACT = 2**20
 
 Operation = Callable[[list[Array]], Array]  # from the values of a node's arguments to its own
 
@@ -73,7 +75,7 @@ def _operation(node: Expr, xp: ModuleType) -> Operation:
     if not node.args:
         value = np.float64(node if node.is_extended_real else math.nan)
         return lambda _: value
-    if node.is_Pow and node.exp.is_Integer and 0 < (count := abs(int(node.exp))) <= 6:  # many times faster than pow
+    if node.is_Pow and node.exp.is_Integer and 0 < (count := abs(int(node.exp))) <= _MAX_PRODUCT:
         if int(node.exp) > 0:
             return lambda arguments: product(arguments[:1] * count)
         return lambda arguments: 1 / product(arguments[:1] * count)
@@ -108,4 +110,4 @@ def constant(expression: Expr) -> float:
 
 def number(value: float) -> Expr:
     """Small whole numbers stay exact, so that u^2 is a square and not a power with a logarithm in its derivative."""
-    return sp.Integer(int(value)) if value == int(value) and abs(value) <= 2**20 else sp.Float(value)
+    return sp.Integer(int(value)) if value == int(value) and abs(value) <= _MAX_EXACT else sp.Float(value)

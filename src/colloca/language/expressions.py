@@ -179,7 +179,7 @@ class Reader:
             raise InputError("this number is too large. Choose other units.")
         return number(float(digits))
 
-    def _quantity(self, text: str, token: Token, sign: str = "+") -> Expr:
+    def _quantity(self, text: str, token: str, sign: str = "+") -> Expr:
         digits, name = split_quantity(token)
         unit = read_unit(name)
         value = float(self._number(text, sign + digits))
@@ -224,7 +224,7 @@ class Reader:
 
     def _signed(self, text: str, sign: str, tree: Tree) -> Value:
         if tree.data == "quantity":  # -5[degC] is 268.15 K, and not -278.15 K
-            return self._quantity(text, tree.children[0], sign)
+            return self._quantity(text, str(tree.children[0]), sign)
         return _with_sign(sign, self.value(tree, text))
 
     def _power(self, text: str, base: Tree, exponent: Tree) -> Value:
@@ -243,7 +243,7 @@ class Reader:
         index = constant(self.value(place, text))
         if index not in range(1, length(vector) + 1):
             raise InputError(f"the index must be a whole number from 1 to {length(vector)}.")
-        return vector.at(vector[1][int(index) - 1]) if isinstance(vector, Spread) else vector[int(index) - 1]
+        return vector.at(vector.axes[int(index) - 1]) if isinstance(vector, Spread) else vector[int(index) - 1]
 
     def _comparison(self, text: str, *parts: Any) -> Expr:
         sides = [self.value(side, text) for side in parts[::2]]

@@ -70,7 +70,7 @@ class Scope:
     @property
     def owners(self) -> list[str]:
         """The unknown behind each real field. A complex one has two."""
-        return [name for name in self.unknowns for _ in range(1 + (name in self.complex))]
+        return [name for name in self.unknowns for _ in range(2 if name in self.complex else 1)]
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -99,22 +99,31 @@ class Scope:
         if unknown in self.transforms:
             axes = [axis for axis, order in enumerate(orders) for _ in range(order)]
             return functools.reduce(diff, axes, self.transforms[unknown](self.values()[index]))
-        return Jet.of(index, orders) + (sp.I * Jet.of(index + 1, orders) if unknown in self.complex else 0)
+        if unknown in self.complex:
+            return Jet.of(index, orders) + sp.I * Jet.of(index + 1, orders)
+        return Jet.of(index, orders)
 
     def _derivative(self, name: str) -> Value | None:
         unknown, _, letters = name.rpartition("_")
         if unknown not in self.unknowns or not letters:
             return None
         if self.vector and self.vector.name in list(letters):
-            rest, axes = letters.replace(self.vector.name, ""), self.vector.axes
-            inner = self.symbol(f"{unknown}_{rest}" if rest else unknown)
-            wide = range(letters.count(self.vector.name))
-            return None if inner is None else functools.reduce(lambda value, _: along_each(value, axes), wide, inner)
+            return self._vector_derivative(unknown, letters, self.vector)
         if not set(letters) <= {self.coordinates[axis] for axis in self.axes(self.owners.index(unknown))}:
             return None
         if len(letters) > MAX_ORDER:
             raise InputError(f"derivatives go up to order {MAX_ORDER}. Name a lower one as a further unknown.")
         return self._jet(unknown, tuple(list(letters).count(name) for name in self.coordinates))
+
+    def _vector_derivative(self, unknown: str, letters: str, vector: Vector) -> Value | None:
+        """u_xx over a vector x has the second derivative along each component."""
+        others = letters.replace(vector.name, "")
+        value = self.symbol(f"{unknown}_{others}" if others else unknown)
+        if value is None:
+            return None
+        for _ in range(letters.count(vector.name)):
+            value = along_each(value, vector.axes)
+        return value
 
     def spell(self, jet: Jet) -> str:
         """A jet as the user would write it; for a complex unknown, the whole of which it is a part."""

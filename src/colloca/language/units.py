@@ -181,8 +181,8 @@ def _unit(tree: Any) -> Unit:
 
 
 def _exponent(tree: Any) -> float:
-    numerator, denominator, *_ = [tree, None] if isinstance(tree, lark.Token) else [*tree.children, None]
-    exponent = float(numerator) / float(denominator or 1)
+    numbers = [float(part) for part in ([tree] if isinstance(tree, lark.Token) else tree.children) if part]
+    exponent = numbers[0] / numbers[1] if len(numbers) == 2 else numbers[0]
     if abs(exponent) > MAX_POWER:
         raise InputError(f"a unit's power is at most {MAX_POWER}, not {exponent:g}.")
     return exponent

@@ -108,15 +108,23 @@ class Spread(tuple[Expr, range]):
     def of(cls, expression: Expr, axes: range) -> "Spread":
         return cls((sp.S(expression), axes))
 
+    @property
+    def component(self) -> Expr:
+        return self[0]
+
+    @property
+    def axes(self) -> range:
+        return self[1]
+
     def at(self, axis: int) -> Expr:
-        expression = self[0]
-        nodes = list(walk(expression, stop=Total))
-        kept = {node: node for node in nodes if isinstance(node, Total)}
-        return expression.xreplace(kept | {node: node.at(axis) for node in nodes if isinstance(node, Each)})
+        """One component. A sum over the components stays as it is."""
+        nodes = list(walk(self.component, stop=Total))
+        sums = {node: node for node in nodes if isinstance(node, Total)}
+        return self.component.xreplace(sums | {node: node.at(axis) for node in nodes if isinstance(node, Each)})
 
     def expanded(self) -> tuple[Expr, ...]:
-        bound(self[:1], {}, len(self[1]))
-        return tuple(map(self.at, self[1]))
+        bound([self.component], {}, len(self.axes))
+        return tuple(map(self.at, self.axes))
 
 
 def varies(expression: Expr) -> bool:
@@ -132,7 +140,8 @@ def summed_over(expression: Expr, count: int) -> Expr:
     if expression.is_Add:
         return sp.Add(*(summed_over(term, count) for term in expression.args))
     factors = sp.Mul.make_args(expression)
-    shared, own = ([factor for factor in factors if varies(factor) == wanted] for wanted in (False, True))
+    shared = [factor for factor in factors if not varies(factor)]
+    own = [factor for factor in factors if varies(factor)]
     return sp.Mul(*shared) * Total(sp.Mul(*own), count)
 
 

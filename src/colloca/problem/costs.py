@@ -19,14 +19,16 @@ class Cost:
 
 
 def squares(expression: Expr, outer: Cost = Cost()) -> Iterator[Cost]:
+    """The squares in an expression, each times the `outer` weight and under its integrals. Constants are left out."""
     if not find(Jet, expression):
         return
-    varying = [factor for factor in sp.Mul.make_args(expression) if find(Jet, factor)]
-    given = sp.Mul(*(factor for factor in sp.Mul.make_args(expression) if factor not in varying))
-    outer, first = replace(outer, weight=outer.weight * given), varying[0]
+    factors = sp.Mul.make_args(expression)
+    varying = [factor for factor in factors if find(Jet, factor)]
+    known = sp.Mul(*(factor for factor in factors if factor not in varying))
+    outer = replace(outer, weight=outer.weight * known)
+    first = varying[0]
     if all(factor.is_Pow and factor.exp.is_even for factor in varying):
-        bases = [factor.base.args[0] if isinstance(factor.base, Magnitude) else factor.base for factor in varying]
-        yield replace(outer, residual=sp.Mul(*(base ** (factor.exp / 2) for base, factor in zip(bases, varying))))
+        yield replace(outer, residual=sp.Mul(*map(_root, varying)))
     elif len(varying) == 1 and first.is_Add:
         for term in first.args:
             yield from squares(term, outer)
@@ -39,3 +41,9 @@ def squares(expression: Expr, outer: Cost = Cost()) -> Iterator[Cost]:
         raise InputError(
             "it must be a weighted sum or integral of squares, such as integral((u - target)^2 + 0.01*f^2)."
         )
+
+
+def _root(power: Expr) -> Expr:
+    """e^n from e^2n or |e|^2n."""
+    base = power.base.args[0] if isinstance(power.base, Magnitude) else power.base
+    return base ** (power.exp / 2)

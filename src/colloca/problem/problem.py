@@ -16,11 +16,9 @@ from colloca.geometry.box import Box
 from colloca.language.dimensions import Analysis
 from colloca.language.expressions import Reader
 from colloca.language.grammar import asked_unit, has_quantity, parse
-from colloca.language.maps import Moving, Unbounded
-from colloca.language.nodes import Coordinate, Expr, Jet, Normal, find
+from colloca.language.nodes import Expr
 from colloca.language.scope import Scope
 from colloca.language.units import read_unit
-from colloca.language.vectors import EachJet, Unit
 from colloca.problem import limits, units
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
@@ -28,6 +26,7 @@ from colloca.problem.display import statement_table
 from colloca.problem.division import Cut, Division, check_interfaces, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
+from colloca.problem.labels import Labels
 from colloca.problem.ranges import Evaluate, box_points, check_start, collapse, physical_points
 from colloca.problem.reading import (
     read_conditions,
@@ -42,6 +41,7 @@ from colloca.problem.regions import Constraint
 from colloca.problem.schema import Statement, read_statement, read_toml
 from colloca.problem.setting import read_setting
 from colloca.problem.sheets import read_text
+from colloca.problem.symmetry import singled_axes
 from colloca.problem.unbounded import unbounded_maps
 
 _GRID_REACH = 0.9  # of an unbounded range's side of the box, which is nine scales on a half line
@@ -192,17 +192,11 @@ class Problem:
 
     def ticks(self, axis: int) -> dict[float, str]:
         """For a picture drawn in the box, labels along a mapped axis by their places. Empty for any other axis."""
-        mapped = self.scope.maps.get(axis)
-        if isinstance(mapped, Unbounded):
-            distances = mapped.to_physical(np.linspace(*mapped.ends, 5)) - mapped.origin
-            values = np.array([mapped.origin + float(f"{distance:.1g}") for distance in distances])
-            labels = [f"{value:g}".replace("inf", "∞") for value in values]
-            return dict(zip(mapped.to_box(values).tolist(), labels))
-        return {end: self.value_text(axis, end) for end in mapped.ends} if mapped else {}
+        return self._labels.ticks(axis)
 
     def unit_of(self, text: str) -> str | None:
         """The unit of an expression's values, or None where it has none or the problem's units do not decide it."""
-        return units.unit_of(text, self.statement, self.dimensions) if self.dimensions else None
+        return units.unit_of(text, self.statement, self.dimensions)
 
     def labelled(self, text: str) -> str:
         """An expression with its unit, for an axis or a heading: 'w (m)'."""
@@ -262,56 +256,22 @@ class Problem:
 
     def listed(self, values: Mapping[int, float], form: str = "g") -> str:
         """Values by axis, in the box, as physical ones. Only the first few of a vector coordinate's are shown."""
-        axes = [axis for axis in values if self.scope.vector and axis in self.scope.vector.axes]
-        texts = {
-            axis: f"{self.coordinates[axis]} = {self.value_text(axis, value, form)}" for axis, value in values.items()
-        }
-        if len(axes) > 3 and len({values[axis] for axis in axes}) == 1:
-            texts |= dict.fromkeys(axes, f"{self.coordinates[axes[0]]} … {texts[axes[-1]]}")
-        else:
-            texts |= dict.fromkeys(axes[3:], "…")
-        return ", ".join(dict.fromkeys(texts.values()))
-
-    def value_text(self, axis: int, value: float, form: str = "g") -> str:
-        """One coordinate of a point in the box, as a physical one."""
-        mapped = self.scope.maps.get(axis)
-        if isinstance(mapped, Unbounded):
-            return format(float(mapped.to_physical(np.array(value))), form)
-        if isinstance(mapped, Moving):
-            ends: Any = self.statement.domain[self.coordinates[axis]]
-            return ends[int(value)] if value in mapped.ends else f"{100 * value:{form}}% of its range"
-        return format(value, form)
+        return self._labels.listed(values, form)
 
     def ranges(self) -> str:
         """The domain and the parameters' ranges, in words."""
-        scope, bulk, found = self.scope, self.domain.bulk, []
-        for axis in scope.leading(range(len(self.coordinates))):
-            name, (low, high) = self.coordinates[axis], self.box.ends(axis)
-            text = f"{name} (time)" if axis == scope.time else name
-            text += f" from {self.value_text(axis, low)} to {self.value_text(axis, high)}"
-            if name in self.statement.scale:
-                text += f" (on a scale of {self.statement.scale[name]})"
-            if scope.vector and bulk and axis in bulk.axes:
-                text = f"within {bulk.half:g} of {bulk.centre:g}" if bulk.round else f"each from {low:g} to {high:g}"
-                text = f"{scope.vector.name} with {len(bulk.axes)} components, {text}"
-            found.append(text)
-        return ", ".join(found)
+        return ", ".join(map(self._labels.range, self.scope.leading(range(len(self.coordinates)))))
+
+    @property
+    def _labels(self) -> Labels:
+        return Labels(self.statement, self.scope, self.domain)
 
     @functools.cached_property
     def singled(self) -> tuple[int, ...]:
         """The components of a vector coordinate that anything tells apart. The solution is symmetric in the rest."""
         if not self.scope.vector:
             return ()
-        constraints, axes = (*self.equations, *self.conditions), self.scope.vector.axes
-        patches = [patch for each in constraints for patch in each.patches]
-        written = [*(part for each in constraints for part in each.residuals), *(patch.test for patch in patches)]
-        nodes = find((Coordinate, Normal, Unit, Jet), *written, *self.guesses.values())
-        found = {node.axis for node in nodes if type(node) in (Coordinate, Normal, Unit)}
-        for jet in (node.base if isinstance(node, EachJet) else node for node in nodes if isinstance(node, Jet)):
-            found.update(np.flatnonzero(jet.orders).tolist())
-        for patch in (patch for patch in patches if np.ptp(np.array(patch.box.low)[axes]) or patch.face):
-            found.update(np.flatnonzero(patch.box.width == 0).tolist())
-        return tuple(axis for axis in axes if axis in found)
+        return singled_axes(self.scope.vector.axes, (*self.equations, *self.conditions), self.guesses.values())
 
     @property
     def title(self) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -12,6 +12,8 @@ from colloca.problem import limits
 
 FORMAT = 1
 MAX_MODES = 100
+_MAX_ENTRIES = 2000  # of a table that has no limit of its own
+_MAX_PASSES = 5  # over the largest file that is allowed
 
 
 def _listed(value: Any) -> Any:
@@ -105,18 +107,30 @@ class Statement(Strict):
 
 
 def read_toml(text: str) -> dict[str, Any]:
-    """TOML wants a key such as ν in quotes, which nobody types. They are put in wherever it stumbles on one."""
-    lines, work = text.split("\n"), 0
+    """TOML, with two slips mended wherever the parser stumbles on them: see `_mended`."""
+    lines = text.split("\n")
+    work = 0  # characters parsed, since each mend starts the parser again
     while True:
         try:
             return tomllib.loads("\n".join(lines))
         except (ValueError, RecursionError) as error:
-            place, work = re.search(r"line (\d+), column (\d+)", str(error)), work + len(text)
-            row, column = (int(number) - 1 for number in place.groups()) if place else (0, -1)
-            keys = [key for key in re.finditer(r"\b\w+(?=\s*=)", lines[row]) if key.start() <= column < key.end()]
-            if not keys or keys[0][0].isascii() or work > 5 * limits.PROBLEM_BYTES:
+            work += len(text)
+            place = re.search(r"line (\d+), column (\d+)", str(error))
+            row = int(place[1]) - 1 if place else 0
+            mended = _mended(lines[row], int(place[2]) - 1) if place else None
+            if mended is None or work > _MAX_PASSES * limits.PROBLEM_BYTES:
                 raise InputError(f'is not valid TOML: {error}. Expressions go in quotes, as in k = "4*pi".') from None
-            lines[row] = f'{lines[row][: keys[0].start()]}"{keys[0][0]}"{lines[row][keys[0].end() :]}'
+            lines[row] = mended
+
+
+def _mended(line: str, column: int) -> str | None:
+    """The line with a pasted no-break space made plain, or with quotes round a key such as ν, which nobody types."""
+    if line[column : column + 1] == "\xa0":
+        return line[:column] + re.sub(r"^\s+", " ", line[column:])
+    for key in re.finditer(r"\b\w+(?=\s*=)", line):
+        if key.start() <= column < key.end() and not key[0].isascii():
+            return f'{line[: key.start()]}"{key[0]}"{line[key.end() :]}'
+    return None
 
 
 def read_statement(entries: dict[str, Any]) -> Statement:
@@ -125,10 +139,9 @@ def read_statement(entries: dict[str, Any]) -> Statement:
             f"format {entries['format']!r} is not known; this release reads format {FORMAT}. Upgrade Colloca."
         )
     for table, inner in entries.items():
-        if isinstance(inner, Sized) and not isinstance(inner, str) and len(inner) > limits.ENTRIES.get(table, 2000):
-            raise InputError(
-                f"'{table}' has {len(inner)} entries; up to {limits.ENTRIES.get(table, 2000)} are supported."
-            )
+        most = limits.ENTRIES.get(table, _MAX_ENTRIES)
+        if isinstance(inner, Sized) and not isinstance(inner, str) and len(inner) > most:
+            raise InputError(f"'{table}' has {len(inner)} entries; up to {most} are supported.")
         for key in ("unknowns", "equations", "conditions"):
             if key not in entries and isinstance(inner, dict) and key in inner:
                 raise InputError(f"'{key}' stands under [{table}]. Move it above the first [table] of the file.")
@@ -146,35 +159,43 @@ def validated(model: type[Model], entries: dict[str, Any]) -> Model:
     try:
         return model.model_validate(entries)
     except ValidationError as error:
-        faults = error.errors()
+        raise InputError(_explain(error.errors(), model, entries)) from None
+
+
+def _explain(faults: Sequence[Any], model: type[Strict], entries: dict[str, Any]) -> str:
     # A misspelt key also makes a required one go missing; the spelling is the cause.
     fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
     key, *inner = map(str, fault["loc"])
-    if key == "infer" and inner[1:] == ["count"]:
-        raise InputError(f"[infer] '{inner[0]}': count must be a whole number from 1 to {MAX_MODES}.")
-    if key == "infer" and inner:
-        raise InputError(
-            f"[infer] '{inner[0]}' takes a guess, and may take min, max, of and count. Write "
-            f"{inner[0]} = {{ guess = 1, min = 0 }}."
-        )
-    if key == "define" and isinstance(entries["define"], dict) and isinstance(entries["define"].get(inner[0]), dict):
-        if any(each["loc"][-1] == "interpolation" for each in faults):
-            raise InputError(
-                f'[define] \'{inner[0]}\': interpolation must be "shape", "linear", "previous" or "spline".'
-            )
-        raise InputError(
-            f"[define] '{inner[0]}' is a table of the wrong form. Write {inner[0]} = {{ table = \"file.csv\" }}."
-        )
-    if key == "domain" and inner and isinstance(entries["domain"][inner[0]], dict):
-        raise InputError(f"'{inner[0]}' in [domain] is a table of the wrong form. {vector_forms(inner[0])}")
+    if inner and (message := _explain_entry(key, inner[0], entries[key], faults)):
+        return message
     if fault["type"] == "extra_forbidden":
-        raise InputError(f"'{key}' is not a known key. {suggest(key, model.model_fields)}")
+        return f"'{key}' is not a known key. {suggest(key, model.model_fields)}"
     if fault["type"] == "missing" and not inner:
-        raise InputError(f"the key '{key}' is missing. Add it.")
+        return f"the key '{key}' is missing. Add it."
     if key == "data":
-        raise InputError('data must be a list of tables. Write [[data]], and under it file = "readings.csv".')
-    if key == "domain" and inner[:1] == ["shape"]:
-        raise InputError('the shape in [domain] must be one text. Write shape = "plate - hole".')
-    if key in ("domain", "parameters") and inner:
-        raise InputError(f"the range of '{inner[0]}' in [{key}] must be two bounds. Write {inner[0]} = [0, 1].")
-    raise InputError(f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}.")
+        return 'data must be a list of tables. Write [[data]], and under it file = "readings.csv".'
+    return f"'{'.'.join([key, *inner[:1]])}' is wrong: {fault['msg'].lower()}, not {fault['input']!r:.60}."
+
+
+def _explain_entry(key: str, name: str, table: Any, faults: Sequence[Any]) -> str | None:
+    """For a fault in the entry `name` of the table `key`, where its form is worth showing."""
+    is_table = isinstance(table, dict) and isinstance(table.get(name), dict)
+    wrong = {fault["loc"][-1] for fault in faults if fault["loc"][:2] == (key, name)}
+    if key == "infer" and "count" in wrong:
+        return f"[infer] '{name}': count must be a whole number from 1 to {MAX_MODES}."
+    if key == "infer":
+        form = f"{name} = {{ guess = 1, min = 0 }}"
+        return f"[infer] '{name}' takes a guess, and may take min, max, of and count. Write {form}."
+    if key == "define" and "interpolation" in wrong:
+        return f'[define] \'{name}\': interpolation must be "shape", "linear", "previous" or "spline".'
+    if key == "define" and is_table:
+        return f"[define] '{name}' is a table of the wrong form. Write {name} = {{ table = \"file.csv\" }}."
+    if key == "domain" and is_table:
+        return f"'{name}' in [domain] is a table of the wrong form. {vector_forms(name)}"
+    if key == "domain" and name == "shape":
+        return 'the shape in [domain] must be one text. Write shape = "plate - hole".'
+    if key == "parameters" and is_table:
+        return f"'{name}' in [parameters]: a function as a parameter is not supported. Give a range, {name} = [0, 1]."
+    if key in ("domain", "parameters"):
+        return f"the range of '{name}' in [{key}] must be two bounds. Write {name} = [0, 1]."
+    return None

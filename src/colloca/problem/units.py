@@ -122,13 +122,15 @@ def with_unit(name: str, value: Any, analysis: Analysis) -> Any:
     return f"{size!r}[{dimension}]" if is_decided and math.isfinite(size) else value
 
 
-def unit_of(text: str, statement: Statement, analysis: Analysis) -> str | None:
+def unit_of(text: str, statement: Statement, analysis: Analysis | None) -> str | None:
     """The unit that is asked for with 'in', or else the SI unit where the problem decides it."""
     if error_bar := re.fullmatch(r"\s*(?:error|stderr)\((.*)\)\s*", text, re.DOTALL):
         text = error_bar[1]
     try:
         if unit := asked_unit(parse(statement.outputs.get(text.strip(), text), "expression")):
             return unit
+        if analysis is None:
+            return None
         analysis.reader.expression(text)
         dimension = analysis.copy().dimension_of(text)
     except InputError:
