@@ -128,6 +128,7 @@ def test_convection_and_radiation_take_celsius():
         ({"define": {"f": "T0 + 5[degC]"}}, "ambiguous"),
         ({"define": {"swing": "5[degC]", "f": "T0 + swing*sin(t/1[s])"}}, "'swing' is a temperature"),
         ({"conditions": ["T = T0 at t = 0", "T = T0 - 5[degC] on boundary"]}, "a difference of temperatures"),
+        ({"define": {"T0": 20}}, "'T0': this is a temperature with no unit"),
         ({"define": {"f": "-300[degC]"}}, "absolute zero"),
         ({"define": {"f": "3[furlongz]"}}, "not a known unit"),
         ({"define": {"f": "3 mm"}}, "units in brackets"),

@@ -52,6 +52,7 @@ class Analysis:
         self._solved: dict[str, Dimension] = {}
         self._defined: dict[str, Term] = {}
         self._count = 0
+        self.has_offset = False  # whether any temperature is in degC or degF
 
     def copy(self) -> "Analysis":
         """One that can learn from further texts and leave this one as it is."""
@@ -220,6 +221,7 @@ class Analysis:
 
     def _quantity(self, text: str, token: Token) -> Term:
         unit = read_unit(split_quantity(token)[1])
+        self.has_offset |= unit.offset != 0
         return Term(unit.dimension, offset=unit.offset != 0)
 
     def _name(self, text: str, name: Token) -> Term:

@@ -114,6 +114,7 @@ def _spelt(powers: Mapping[str, float]) -> str:
 
 
 LENGTH = Dimension({"m": 1})
+TEMPERATURE = Dimension({"K": 1})
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class Layout:
 
 def read_layout(statement: Statement, files: Files) -> Layout:
     _refuse_outsides(statement)
-    constants = Reader(Scope((), (), statement.defined_texts))
+    # What is solved for is declared, so that a size which uses it is refused as no constant, and not as a slip.
+    constants = Reader(Scope((), (*statement.infer, *statement.parameters), statement.defined_texts))
     solids = Solids(statement.shapes, constants, files)
     ranges: dict[str, Any] = {}
     parts: tuple[Outline, ...] = ()

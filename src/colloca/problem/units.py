@@ -10,6 +10,7 @@ from colloca.language.dimensions import Analysis
 from colloca.language.evaluate import constant
 from colloca.language.expressions import Reader
 from colloca.language.grammar import asked_unit, has_quantity, parse
+from colloca.language.units import TEMPERATURE
 from colloca.problem.data import Readings
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
@@ -72,7 +73,24 @@ def analyse(
         for text, unit in headings.items():
             with located(f"{key}: the heading '{files.headings[key][text]}'"):
                 analysis.has_unit(analysis.expression(text), unit)
+    if analysis.has_offset:
+        _refuse_bare_temperatures(statement, analysis, files)
     return analysis
+
+
+def _refuse_bare_temperatures(statement: Statement, analysis: Analysis, files: Files) -> None:
+    """Beside temperatures in degC, a bare 20 would be taken as kelvin, which is seldom what is meant."""
+    headed = {column for columns in files.units.values() for column in columns}
+    for name, source in statement.define.items():
+        is_bare = analysis.expression(source).bare if isinstance(source, str) else name not in headed
+        if is_bare and analysis.dimension_of(name) == TEMPERATURE:
+            form = (
+                "20[degC] or 293.15[K]" if isinstance(source, str) else f"the heading '{name} (degC)' or '{name} (K)'"
+            )
+            raise InputError(
+                f"definition '{name}': this is a temperature with no unit, which is ambiguous beside those in degC or "
+                f"degF. Give it one, as in {form}."
+            )
 
 
 def _check_domain(statement: Statement, analysis: Analysis, domain: Domain) -> None:
