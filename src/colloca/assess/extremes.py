@@ -9,7 +9,7 @@ import numpy as np
 from colloca.arrays import Bools, Floats, Ints
 from colloca.assess.pieces import Cells, Pieces, joined, picked
 from colloca.assess.rules import Region, patches_of
-from colloca.problem.division import _surfaces
+from colloca.problem.division import switch_surfaces
 from colloca.problem.patches import Bounding, Patch
 from colloca.problem.problem import Problem
 
@@ -68,7 +68,7 @@ def _tracks(problem: Problem, region: Region, part: str | None) -> list[_Track]:
         _Track(patch, -4 * patch.outline.shape.margin if isinstance(patch, Bounding) else 0.0) for patch in patches
     ]
     if region.layout and not part:
-        for patch, _, step in _surfaces(region.layout.tests, domain, set()):
+        for patch, _, step in switch_surfaces(region.layout.tests, domain, set()):
             tracks += [_Track(patch, side * max(step, region.layout.margin)) for side in (-1, 1) if patch.share]
     return tracks
 

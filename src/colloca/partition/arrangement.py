@@ -57,7 +57,8 @@ class Arrangement:
         self.high = rows(highest, [each.bounds.high for each in quadrics], *(high for _, high in tiles))
         self.index = BoxIndex(self.low, self.high)
         self.curved = np.ones(len(self.low), bool)
-        self.curved[: self.algebraic] = self.quadratic.any(axis=(1, 2))
+        self.bend = np.abs(self.quadratic).max(axis=(1, 2), initial=0)  # the size of A
+        self.curved[: self.algebraic] = self.bend > 0
 
         counts = [*(len(each.corners) for each in panels), *[1] * len(quadrics), *(len(low) for low, _ in tiles)]
         self.source = np.repeat(np.arange(len(counts)), counts)  # which of the given sheets each came from
@@ -111,6 +112,16 @@ class Arrangement:
     def normals(self, sheets: Ints, points: Floats) -> Floats:
         return unit(self.field(sheets, points)[1])
 
+    def may_vanish(self, sheets: Ints, low: Floats, high: Floats) -> Bools:
+        """False where a sheet's function surely has no zero in its box: |f| > |∇f|·h + h·|A|h for half widths h."""
+        possible = np.ones(len(sheets), bool)
+        plain = np.flatnonzero(sheets < self.algebraic)
+        sheets, half = sheets[plain], (high - low)[plain] / 2 + self.tolerance
+        values, gradients = self._polynomial(sheets, (low + high)[plain] / 2)
+        slopes = np.abs(gradients) + np.einsum("nij,nj->ni", np.abs(self.quadratic.take(sheets, 0)), half)
+        possible[plain] = np.abs(values) <= np.vecdot(slopes, half)
+        return possible
+
     def covers(self, sheets: Ints, points: Floats) -> Bools:
         """Whether points of the sheets' zero sets lie on the sheets themselves, their rims included."""
         low, high = self.low.take(sheets, 0), self.high.take(sheets, 0)
@@ -148,7 +159,7 @@ class Arrangement:
         slopes = np.einsum("ni,ni->n", gradients, steps)
         quadratic = self.quadratic.take(sheets, 0)
         bends = np.einsum("ni,ni->n", np.einsum("nij,nj->ni", quadratic, steps), steps)
-        straight = np.abs(bends) <= 1e-14 * np.abs(self.quadratic).max(axis=(1, 2), initial=0)[sheets] * lengths
+        straight = np.abs(bends) <= 1e-14 * self.bend[sheets] * lengths
         parallel = straight & (slopes**2 <= _PARALLEL**2 * lengths * np.einsum("ni,ni->n", gradients, gradients))
         rows, shares = quadratic_roots(np.where(straight, 0.0, bends), np.where(parallel, 0.0, slopes), values)
         return rows, nearest[rows] + shares

@@ -52,6 +52,8 @@ class EventFinder:
         self.seams = pairs[self._meetings.crossing(pairs)]  # pairs of sheets that may cross in an edge
         self._seam_index = BoxIndex(*self._meetings.shared_bounds(self.seams))
         self._edge_index = BoxIndex(sheets.edges.places.min(axis=1), sheets.edges.places.max(axis=1))
+        self._curved = np.flatnonzero(sheets.curved)
+        self._curved_index = BoxIndex(sheets.low[self._curved], sheets.high[self._curved])
         self._turning: dict[int, tuple[Events, BoxIndex]] = {}
 
     def events(self, low: Floats, high: Floats, axes: tuple[int, ...]) -> Events:
@@ -69,11 +71,14 @@ class EventFinder:
 
     def _in_rectangles(self, low: Floats, high: Floats, axes: tuple[int, ...]) -> Events:
         hits = self.sheets.crossings(*_sides(low, high, axes[1]))
-        found = [Events.of(hits.line % len(low), hits.points, CROSSING, hits.sheet), self._tangencies(low, high, axes)]
+        found = [Events.of(hits.line % len(low), hits.points, CROSSING, hits.sheet)]
+        if len(self._curved):
+            found.append(self._tangencies(low, high, axes))
         boxes, seams = self._seam_index.pairs(low - self.tolerance, high + self.tolerance)
-        rows, points = self._meetings.points(self.seams[seams], low[boxes], high[boxes], axes)
-        found.append(Events.of(boxes[rows], points, CORNER))
-        if self.sheets.dimension == 3:
+        if len(seams):
+            rows, points = self._meetings.in_rectangles(self.seams[seams], low[boxes], high[boxes], axes)
+            found.append(Events.of(boxes[rows], points, CORNER))
+        if self.sheets.dimension == 3 and self.sheets.facets:
             found.append(self._piercings(low, high, 3 - sum(axes)))
         return Events.joined(found)
 
@@ -91,7 +96,8 @@ class EventFinder:
     def _tangencies(self, low: Floats, high: Floats, axes: tuple[int, ...]) -> Events:
         """Where the curves in rectangles run along the second axis: f = 0 and df/dy = 0."""
         table, height = self.sheets, axes[1]
-        boxes, sheets = table.index.pairs(low - self.tolerance, high + self.tolerance)
+        boxes, sheets = self._curved_index.pairs(low - self.tolerance, high + self.tolerance)
+        sheets = self._curved[sheets]
         tiled = sheets >= table.algebraic
         rows, points = self._meetings.points(sheets[tiled, None], low[boxes[tiled]], high[boxes[tiled]], axes)
         on_tiles = Events.of(boxes[tiled][rows], points, TURNING, sheets[tiled][rows])

@@ -89,10 +89,19 @@ class Layout:
     def is_cut(self, low: Floats, high: Floats) -> Bools:
         """Whether the outline or an interface passes through each open box, or across each flat one."""
         cut = np.zeros(len(low), bool)
-        undecided = self._near_sheets(low, high)
+        near = self._near_sheets(low, high)
+        if not len(near):
+            return cut
+        # Most cut boxes show it at their corners.
+        half = (high - low)[near] / 2
+        reach = (0.999 * half - 2 * self.margin).clip(0, None)
+        corners = low[near] + half + self.margin * (half == 0) + cube_corners(len(self.axes))[:, None] * reach
+        regions = self.regions(corners.reshape(-1, len(self.axes))).reshape(-1, len(near))
+        cut[near] = (regions != regions[0]).any(axis=0)
+        undecided = near[~cut[near]]
         # Stepping over a mesh's gentle joints settles nearly every cut box, at far less cost.
         for exact in (False, True) if self._sheets.corners.gentle.any() else (True,):
-            for rows, axes in self._sweeps(low, high, undecided):
+            for rows, axes in _grouped(undecided, np.where(high > low, 0, -np.inf)[undecided], 8 * _BATCH):
                 sweep = self._volume_sweep(axes, exact, outside=True)
                 probes = sweep.nodes(Boxes(low[rows], high[rows], rows), axes, 1)
                 differs = (np.diff(probes.box) == 0) & (np.diff(probes.label) != 0)
@@ -222,9 +231,11 @@ class Layout:
         return EventFinder(self._sheets, self._unit)
 
     def _sheets_in(self, low: Floats, high: Floats) -> tuple[Ints, Ints]:
-        """The boxes and the sheets whose bounds reach into them."""
+        """The boxes and the sheets that may reach into them."""
         inset = np.where(high > low, self._sheets.tolerance, -self._sheets.tolerance)
-        return self._sheets.index.pairs(low + inset, high - inset)
+        boxes, sheets = self._sheets.index.pairs(low + inset, high - inset)
+        possible = self._sheets.may_vanish(sheets, low[boxes], high[boxes])
+        return boxes[possible], sheets[possible]
 
     def _near_sheets(self, low: Floats, high: Floats) -> Ints:
         boxes = np.unique(self._sheets_in(low, high)[0])

@@ -44,6 +44,38 @@ class Meetings:
         found[tiled[rows[between(points, (low - reach)[rows], (high + reach)[rows])]]] = True
         return found
 
+    def in_rectangles(self, pairs: Ints, low: Floats, high: Floats, axes: tuple[int, ...]) -> tuple[Ints, Floats]:
+        """Like `points` for pairs of sheets in boxes with two `axes`, but in closed form where there is one.
+
+        If the quadratic parts in that plane are proportional, as for two circles or a line and a conic, then some
+        f - λg is linear. It vanishes on a line through the points, which is crossed with g.
+        """
+        table, columns = self.sheets, list(axes)
+        plain = np.flatnonzero((pairs < table.algebraic).all(axis=1))
+        parts = table.quadratic[pairs[plain]][:, :, columns][:, :, :, columns].reshape(len(plain), 2, 4)
+        sizes = np.vecdot(parts, parts)
+        order = np.argsort(sizes, axis=1)
+        f, g = np.take_along_axis(pairs[plain], order, axis=1).T
+        lesser, greater = np.take_along_axis(parts, order[:, :, None], axis=1).swapaxes(0, 1)
+        ratios = np.vecdot(lesser, greater) / np.maximum(sizes.max(axis=1), 1e-300)
+        simple = np.abs(lesser - ratios[:, None] * greater).max(axis=1) <= 1e-13 * np.abs(lesser).max(axis=1)
+        rest = np.setdiff1d(np.arange(len(pairs)), plain[simple], assume_unique=True)
+        rest_rows, rest_points = self.points(pairs[rest], low[rest], high[rest], axes)
+
+        plain, f, g, ratios = plain[simple], f[simple], g[simple], ratios[simple]
+        origins = np.mean(self.shared_bounds(pairs[plain]), axis=0).clip(low[plain], high[plain])
+        (f_values, f_gradients), (g_values, g_gradients) = table.field(f, origins), table.field(g, origins)
+        values, across = f_values - ratios * g_values, (f_gradients - ratios[:, None] * g_gradients)[:, columns]
+        squares = np.vecdot(across, across)
+        lined = np.flatnonzero(squares > 1e-20 * np.vecdot(f_gradients, f_gradients))
+        origins, steps = origins[lined], np.zeros((len(lined), table.dimension))
+        origins[:, columns] -= (values[lined] / squares[lined])[:, None] * across[lined]
+        steps[:, columns] = unit(across[lined, ::-1] * [1, -1])
+        rows, shares = table.line_roots(g[lined], origins, steps)
+        rows, points = plain[lined[rows]], origins[rows] + shares[:, None] * steps[rows]
+        real = self._real(pairs[rows], points)
+        return np.concatenate([rows[real], rest[rest_rows]]), np.vstack([points[real], rest_points])
+
     def points(
         self, groups: Ints, low: Floats, high: Floats, axes: tuple[int, ...], turning: bool = True
     ) -> tuple[Ints, Floats]:
@@ -87,7 +119,8 @@ class Meetings:
         shares = np.zeros((len(_SEEDS) ** len(columns), low.shape[1]))
         shares[:, columns] = _SEEDS[np.indices((len(_SEEDS),) * len(columns)).reshape(len(columns), -1).T]
         seeds = low[:, None] + shares * (high - low)[:, None]
-        curved = np.flatnonzero(self.sheets.curved[groups].any(axis=1))
+        possible = np.logical_and.reduce([self.sheets.may_vanish(each, low, high) for each in groups.T])
+        curved = np.flatnonzero(possible & self.sheets.curved[groups].any(axis=1))
         slack = 4 * self.sheets.tolerance
         several, absent, normals = np.zeros(len(curved), bool), np.zeros(len(curved), bool), []
         for each in groups[curved].T:
@@ -105,7 +138,7 @@ class Meetings:
         if len(normals) > 1:  # an edge may turn fast where the sheets do not, and on quadrics a grid costs little
             several |= (groups[curved] < self.sheets.algebraic).all(axis=1)
         needed = np.zeros(seeds.shape[:2], bool)
-        needed[:, 0] = True
+        needed[:, 0] = possible
         needed[curved[several]] = True
         needed[curved[absent]] = False
         return np.nonzero(needed)[0], seeds[needed]

@@ -44,7 +44,7 @@ class Nodes(NamedTuple):
     points: Floats
     weights: Floats
     label: Ints
-    curved: Bools  # whether a curved sheet bounds its line's pieces
+    curved: Bools  # whether branch points bear on its line's pieces. Even a flat surface may have a curved rim
 
 
 class Intervals(NamedTuple):
@@ -68,8 +68,7 @@ class Sweep(ABC):
 
     def spans(self, boxes: Boxes, axis: int, pieces: Intervals, labels: Ints) -> Floats:
         """For each piece, the length that is due `order` nodes: that of all in its box with the same label."""
-        numbers = np.unique(labels, return_inverse=True)[1]
-        groups = np.unique(pieces.box * (numbers.max(initial=0) + 1) + numbers, return_inverse=True)[1]
+        groups = np.unique(_paired(pieces.box, labels), return_inverse=True)[1]
         return np.bincount(groups, pieces.high - pieces.low)[groups]
 
     def counts(self, shares: Floats, order: int) -> Ints:
@@ -86,10 +85,10 @@ class Sweep(ABC):
             return probes._replace(box=intervals.box[probes.box], weights=weights)
 
         # An interval gets as many nodes as the narrowest region in it asks for.
-        distinct = np.unique(np.column_stack([probes.box, probes.label]), axis=0)
-        pieces = Intervals(*(column[distinct[:, 0]] for column in intervals))
+        distinct = np.unique(_paired(probes.box, probes.label), return_index=True)[1]
+        pieces = Intervals(*(column[probes.box[distinct]] for column in intervals))
         spans = np.full(len(intervals.box), np.inf)
-        np.minimum.at(spans, distinct[:, 0], self.spans(boxes, axes[0], pieces, distinct[:, 1]))
+        np.minimum.at(spans, probes.box[distinct], self.spans(boxes, axes[0], pieces, probes.label[distinct]))
         curved = np.bincount(probes.box, probes.curved, len(spans)) > 0
         below, above = _nearest_branches(intervals, branches, axes[0], self.finder.tolerance)
         lengths = intervals.high - intervals.low
@@ -226,7 +225,13 @@ class SurfaceSweep(Sweep):
         parting = (ahead != behind) & (normals[:, axis] != 0)
         rows = rows[parting]
         weights = 1 / np.abs(normals[parting, axis])
-        return Nodes(line[rows], points[rows], weights, sheets[rows], table.curved[sheets[rows]])
+        return Nodes(line[rows], points[rows], weights, sheets[rows], np.ones(len(rows), bool))
+
+
+def _paired(rows: Ints, labels: Ints) -> Ints:
+    """One number for each pair, which rises with the row."""
+    distinct, numbers = np.unique(labels, return_inverse=True)
+    return rows * len(distinct) + numbers
 
 
 def split(boxes: Boxes, axis: int, owners: Ints, levels: Floats, tolerance: float) -> Intervals:

@@ -15,6 +15,7 @@ from colloca.problem.evolution import order_in, state_jets
 from colloca.problem.patches import Patch, leaves
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint, all_uncovered
+from colloca.problem.unbounded import unbounded_maps
 
 _SPELLING = {"Pow": "a root, power or division", "Mul": "a product", "Add": "a sum"}
 
@@ -42,13 +43,14 @@ def bare_boundary(problem: Problem) -> list[Patch]:
         bare = [part for part in sides if part.test != 0 and part.share]
         if axis is None or (len(bare) > 2 - min(order_in(axis, residuals), 2) and partial_equations):
             found += bare
-    return found
+    infinite = [(each.axis, side) for each in unbounded_maps(problem.scope) for side in each.sides]
+    return [part for part in found if part.face not in infinite]
 
 
 def gaps(problem: Problem) -> list[str]:
     """These are only suspect: an outflow or a degenerate face needs no condition."""
     return [
-        f"{problem.coordinates[part.face[0]]} = {part.box.low[part.face[0]]:g} has no condition, or only on a part"
+        f"{problem.listed({part.face[0]: part.box.low[part.face[0]]})} has no condition, or only on a part"
         if part.face
         else f"the boundary has no condition around {problem.spell(part.sample(50, np.random.default_rng(0), 0.3)[-1])}"
         for part in bare_boundary(problem)

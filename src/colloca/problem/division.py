@@ -137,7 +137,7 @@ def count_regions(equations: Sequence[Constraint], domain: Domain, scope: Scope)
         return 1
     rng = np.random.default_rng(0)
     found = [domain.interior.sample(5000, rng, 0.3)]
-    for surface, _, nudge in _surfaces(tests, domain, set()):
+    for surface, _, nudge in switch_surfaces(tests, domain, set()):
         points = surface.keep(surface.candidates(_BESIDE, rng, 0.3))
         found += [points + side * nudge * surface.normals(points) for side in (-1, 1)]
     points = np.vstack(found)
@@ -168,7 +168,7 @@ def _interfaces(
     _refuse_bulk(domain)
     box, rng = domain.box, np.random.default_rng(0)
     interfaces, pairs = [], []
-    for surface, axes, nudge in _surfaces(tests, domain, periodic):
+    for surface, axes, nudge in switch_surfaces(tests, domain, periodic):
         wraps = [axis in periodic for axis in range(len(box.low))]
 
         def sides(points: Array, normals: Array, nudge: float = nudge, wraps: Array = wraps) -> Array:
@@ -241,7 +241,7 @@ def _connected(regions: Regions, points: Array) -> Regions:
     return replace(regions, anchors=points[first], labels=pieces)
 
 
-def _surfaces(tests: Sequence[Expr], domain: Domain, periodic: set[int]) -> list[tuple[Patch, set[int], float]]:
+def switch_surfaces(tests: Sequence[Expr], domain: Domain, periodic: set[int]) -> list[tuple[Patch, set[int], float]]:
     """Wherever a test may switch: the patch, the axes of its normal, and a distance that lands on one side of it."""
     box = domain.box
 

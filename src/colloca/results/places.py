@@ -55,6 +55,9 @@ def places(problem: Problem) -> Figure:
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.set(**{f"{key}label": problem.coordinates[axis] for key, axis in zip("xyz", shown)})
         axes.locator_params(nbins=4)
+        for key, axis in zip("xyz", shown):
+            if ticks := problem.ticks(axis):
+                getattr(axes, f"set_{key}ticks")(list(ticks), list(ticks.values()), parse_math=False)
         if len(shown) == 1:
             axes.set_yticks([])
         elif problem.scope.time not in shown and np.ptp(np.log(box.width[shown])) < np.log(30):
