@@ -160,3 +160,37 @@ def test_each_boundary_point_has_its_condition():
     held = np.array([holding(condition, rule.points, outward) for condition in layout.problem.conditions])
     assert (held.sum(axis=0) == 1).all()
     assert held @ rule.weights == pytest.approx([0.4 * PI, 2, 2, 4])
+
+
+@pytest.mark.parametrize("place", ["on heater", "at y = 0 where 0.2 < x < 0.7", "at y = 0 where inside(heater)"])
+@pytest.mark.parametrize("domain", [SQUARE, {"x": [0, 1], "y": [0, 1]}])
+def test_the_ends_of_a_place_on_a_wall_reach_into_the_domain(domain, place):
+    conditions = [f"dn(u) = 1 {place}", "dn(u) = 0 elsewhere", "integral(u) = 0"]
+    flats = layout_of(domain, conditions=conditions, shapes={"heater": "rectangle([0.2, -1], [0.7, 0])"}).flats
+    assert {(*low, *high) for low, high in zip(flats.low, flats.high)} == {(0.2, 0, 0.2, 1), (0.7, 0, 0.7, 1)}
+
+
+@pytest.mark.parametrize("interpolation", ["spline", "linear", "previous"])
+def test_a_table_places_an_interface(interpolation, tmp_path):
+    (tmp_path / "f.csv").write_text("x,f\n" + "".join(f"{x},{x}\n" for x in np.linspace(0, 1, 5)))
+    define = {"f": {"table": str(tmp_path / "f.csv"), "interpolation": interpolation}, "k": "where(f + y > 0.9, 2, 1)"}
+    keys = dict(unknowns=["u"], equations=["laplace(u) = k"], conditions=["u = 0 on boundary"])
+    layout = Layout.of(Problem(**keys, domain={"x": [0, 1], "y": [0, 1]}, define=define), (0, 1))
+    rule = layout.volume_rule(*grid(layout, 4), 6)
+    assert rule.weights[rule.region == 0].sum() == pytest.approx(0.525 if interpolation == "previous" else 0.405)
+
+
+def test_a_level_that_is_undefined_in_places():
+    layout = layout_of({"x": [-1, 1], "y": [0, 1]}, "where(y < sqrt(max(0.25 - x^2, 0)), 2, 1)")
+    rule = layout.volume_rule(*grid(layout, 7), 8)
+    assert rule.weights[rule.region == 1].sum() == pytest.approx(PI / 8, rel=1e-8)
+
+
+def test_regions_have_no_limit():
+    keys = dict(unknowns=["u"], equations=["div(k*grad(u)) = 1"], conditions=["u = 0 on boundary"])
+    shapes = {f"grain{n}": f"disk([{n // 7 + 0.5}, {n % 7 + 0.5}], 0.4)" for n in range(49)}
+    k = "1 + " + " + ".join(f"where(inside({name}), {n + 1}, 0)" for n, name in enumerate(shapes))
+    layout = Layout.of(Problem(**keys, domain={"x": [0, 7], "y": [0, 7]}, define={"k": k}, shapes=shapes), (0, 1))
+    rule = layout.volume_rule(*grid(layout, 15), 6)
+    areas = np.bincount(np.unique(rule.region, return_inverse=True)[1], rule.weights)
+    assert np.sort(areas) == pytest.approx([*[0.16 * PI] * 49, 49 * (1 - 0.16 * PI)])

@@ -141,3 +141,12 @@ def test_a_place_is_described_by_its_whole_length_and_a_global_condition_has_non
     lines = describe(problem_on("rectangle([0, 0], [6, 4]) - holes", conditions, holes=holes))
     assert "  dn(u) = 1 on holes  (boundary: a length of 37.7)" in lines
     assert "  integral(u) = 0  (global)" in lines
+
+
+def test_a_boundary_group_wins_over_a_group_of_cells_with_its_name(tmp_path):
+    lines = ["$MeshFormat", "2.2 0 8", "$EndMeshFormat", "$PhysicalNames", "2", '1 1 "pipe"', '2 2 "pipe"']
+    lines += ["$EndPhysicalNames", "$Nodes", "3", "1 0 0 0", "2 4 0 0", "3 0 3 0", "$EndNodes"]
+    lines += ["$Elements", "2", "1 1 2 1 1 1 2", "2 2 2 2 1 1 2 3", "$EndElements", ""]
+    (tmp_path / "part.msh").write_text("\n".join(lines))
+    problem = problem_on(f"turn(mesh('{tmp_path / 'part.msh'}'), 0.4)", ["u = 0 on pipe", "u = 1 elsewhere"])
+    assert sizes(problem) == pytest.approx([4, 8])

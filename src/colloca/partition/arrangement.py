@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from colloca.arrays import Bools, Floats, Ints
 from colloca.geometry.search import BoxIndex, between
@@ -39,8 +40,10 @@ class Arrangement:
         faceted = [faceting(each, tolerance) for each in panels]
         tiles = [tiles_of(each) for each in zero_sets]
 
-        def rows(*parts: Sequence[Floats], shape: tuple[int, ...] = (dimension,)) -> Floats:
-            return np.concatenate([np.zeros((0, *shape)), *(np.reshape(part, (len(part), *shape)) for part in parts)])
+        def rows(*parts: Floats | Sequence[ArrayLike], shape: tuple[int, ...] = (dimension,)) -> Floats:
+            return np.concatenate(
+                [np.zeros((0, *shape)), *(np.asarray(part).reshape(len(part), *shape) for part in parts)]
+            )
 
         square = (dimension, dimension)
         corners = rows(*(each.corners for each in panels), shape=square)

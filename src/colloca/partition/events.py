@@ -36,7 +36,7 @@ class Events(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts)))
 
     def where(self, kept: Bools | Ints) -> "Events":
-        return Events(*(column[kept] for column in self))
+        return Events(self.box[kept], self.points[kept], self.kind[kept], self.sheet[kept])
 
 
 class EventFinder:

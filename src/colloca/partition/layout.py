@@ -174,7 +174,7 @@ class Layout:
             first, last = np.full(boxes.low.shape, np.inf), np.full(boxes.low.shape, -np.inf)
             others = [axis for axis in range(dimension) if axis != across]
             for turn, along in enumerate(others):
-                intervals, _, probes = sweep.probed(boxes, (*others[turn:], *others[:turn], across))
+                intervals, probes, *_ = sweep.probed(boxes, (*others[turn:], *others[:turn], across))
                 np.minimum.at(first[:, along], intervals.box[probes.box], intervals.low[probes.box])
                 np.maximum.at(last[:, along], intervals.box[probes.box], intervals.high[probes.box])
             first[:, across] = last[:, across] = table.origin[surfaces[rows], across]

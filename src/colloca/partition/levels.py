@@ -6,16 +6,18 @@ import numpy as np
 import sympy as sp
 
 from colloca.arrays import Floats, Ints
+from colloca.errors import InputError
 from colloca.geometry.box import Box
 from colloca.geometry.shapes import Shape
 from colloca.geometry.sheets import Field, Quadric, Sheet, ZeroSet
-from colloca.language.calculus import diff
+from colloca.language.calculus import diff, partial
 from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Expr, Larger, Magnitude, Positive, Supplied, Where, find, walk
 from colloca.partition.arrangement import tiles_of
 from colloca.partition.roots import sampled_roots
 from colloca.problem.interfaces import axes_of
 
+_MOST_KNOTS = 32  # of a table along one axis. More would make more cells than following the error does
 _MOST_BRANCHES = 64  # smooth formulas that one comparison with abs, max or where in it is taken apart into
 
 
@@ -40,7 +42,7 @@ def shape_sheets(shapes: Iterable[Shape], drawn_in: tuple[int, ...], axes: tuple
 
 def smooth_levels(tests: Sequence[Expr]) -> list[Expr]:
     """Smooth expressions on whose zero sets the comparisons in the tests may change."""
-    levels = set()
+    levels: set[Expr] = set()
     for node in find(Positive, *tests):
         if not hasattr(node.args[0], "shape"):
             levels.update(_rootless(branch) for branch in _branches(node.args[0]) if axes_of(branch))
@@ -50,7 +52,8 @@ def smooth_levels(tests: Sequence[Expr]) -> list[Expr]:
 
 def _branches(level: Expr) -> list[Expr]:
     """The formulas that a piecewise expression follows in one place or another."""
-    done, waiting = [], [level]
+    done: list[Expr] = []
+    waiting = [level]
     while waiting and len(done) + len(waiting) < _MOST_BRANCHES:
         formula = waiting.pop()
         switch = next((node for node in walk(formula) if isinstance(node, Magnitude | Larger | Where | Positive)), None)
@@ -66,21 +69,52 @@ def _branches(level: Expr) -> list[Expr]:
 
 
 def _rootless(level: Expr) -> Expr:
-    """p - (c/a)² in place of a √p + c, so that a test on a distance is a quadric too."""
-    constant, rest = level.as_coeff_Add()
-    factor, root = rest.as_coeff_Mul()
-    return (
-        root.base - (constant / factor) ** 2 if root.is_Pow and float(root.exp.is_number and root.exp) == 0.5 else level
-    )
+    """a²p - b² in place of a√p + b, so that a test on a distance is a quadric too, and has a slope everywhere."""
+    roots = [node for node in walk(level) if node.is_Pow and node.exp.is_number and float(node.exp) == 0.5]
+    roots = [root for root in roots if axes_of(root)]
+    if len(roots) != 1:
+        return level
+    symbol = sp.Dummy()
+    linear = level.xreplace({roots[0]: symbol})
+    factor = partial(linear, symbol)
+    return level if factor.has(symbol) else factor**2 * roots[0].base - linear.xreplace({symbol: sp.S.Zero}) ** 2
+
+
+def table_knots(table: Expr, most: float = _MOST_KNOTS) -> list[tuple[int, float]]:
+    """The axes and values at which a table has a kink or a step, unless they are many."""
+    found = []
+    for argument, knots in zip(table.args, getattr(table, "knots", ())):
+        if isinstance(argument, Coordinate) and len(knots) <= most:
+            found += [(argument.axis, float(knot)) for knot in knots]
+    return found
 
 
 def level_sheets(level: Expr, axes: tuple[int, ...], box: Box) -> list[Sheet]:
-    """The zero set of a smooth expression of the coordinates `axes`."""
+    """The zero set of an expression of the coordinates `axes`, and the planes in which tables make it kink or jump."""
+    knots = []
+    for table in find(Supplied, level):
+        knots += table_knots(table, np.inf if _is_stepped(table, axes, box) else _MOST_KNOTS)
+    planes = [Quadric.level(axes.index(axis), knot, box) for axis, knot in sorted(set(knots))]
+    return [*planes, *_zero_set(level, axes, box)]
+
+
+def _is_stepped(table: Expr, axes: tuple[int, ...], box: Box) -> bool:
+    """Whether it is constant between its knots, and so refuses to give a slope."""
+    centre = dict(zip(map(Coordinate.of, axes), box.centre[:, None]))
+    try:
+        for axis in axes_of(table):
+            evaluate(diff(table, axis, piecewise=True), centre)
+    except InputError:
+        return True
+    return False
+
+
+def _zero_set(level: Expr, axes: tuple[int, ...], box: Box) -> list[Sheet]:
     own = sorted(axes_of(level))
     if len(own) == 1:
         column = axes.index(own[0])
         return [Quadric.level(column, root, box) for root in roots_along(level, own[0], *box.ends(column))]
-    field = _field(level, axes)
+    field = _field(level, axes, box)
     if _degree(level) > 2:
         return [ZeroSet(field, box)]
     # A quadratic's gradient is linear, so differences give its coefficients exactly.
@@ -108,7 +142,8 @@ def level_sheets(level: Expr, axes: tuple[int, ...], box: Box) -> list[Sheet]:
 
 def roots_along(level: Expr, axis: int, low: float, high: float) -> list[float]:
     """The zeros of an expression of one coordinate, in a range with its ends."""
-    field = _field(level, (axis,))
+    line = Box((low,), (high,))
+    field = _field(level, (axis,), line)
     if _degree(level) == 1:
         (value,), ((slope,),) = field(np.zeros((1, 1)))
         return [root for root in ([float(-value / slope) + 0.0] if slope else []) if low <= root <= high]
@@ -117,7 +152,7 @@ def roots_along(level: Expr, axis: int, low: float, high: float) -> list[float]:
         values, gradients = field(low + shares[:, None] * (high - low))
         return values, gradients[:, 0] * (high - low)
 
-    starts, ends = ((side[:, 0] - low) / (high - low) for side in tiles_of(ZeroSet(field, Box((low,), (high,)))))
+    starts, ends = ((side[:, 0] - low) / (high - low) for side in tiles_of(ZeroSet(field, line)))
     shares = np.sort(sampled_roots(along, starts, ends)[1])
     return (low + shares[np.diff(shares, prepend=-1) > 1e-12] * (high - low)).tolist()
 
@@ -137,8 +172,10 @@ def _degree(expression: Expr) -> float:
     return np.inf
 
 
-def _field(level: Expr, axes: tuple[int, ...]) -> Field:
-    formulas = [level, *(diff(level, axis, piecewise=True) for axis in axes)]
+def _field(level: Expr, axes: tuple[int, ...], box: Box) -> Field:
+    steps = {table: sp.Dummy() for table in find(Supplied, level) if _is_stepped(table, axes, box)}
+    tables = {symbol: table for table, symbol in steps.items()}
+    formulas = [level, *(diff(level.xreplace(steps), axis, piecewise=True).xreplace(tables) for axis in axes)]
 
     def field(points: Floats) -> tuple[Floats, Floats]:
         known = dict(zip(map(Coordinate.of, axes), points.T))

@@ -32,11 +32,10 @@ class Meetings:
         """Which pairs of sheets may cross in an edge: those that do so within about their shared bounds."""
         table = self.sheets
         flat = ~table.curved[pairs].any(axis=1)
-        found = flat.copy()
+        found = np.ones(len(pairs), bool)
         found[flat] = np.abs(np.vecdot(*table.linear[pairs[flat].T])) < 1 - 1e-14
         # An edge on a quadric may be long, and missed by every start. One on a small tile is not.
         tiled = np.flatnonzero((pairs >= table.algebraic).any(axis=1))
-        found |= ~flat
         found[tiled] = False
         low, high = self.shared_bounds(pairs[tiled])
         rows, points = self.points(pairs[tiled], low, high, tuple(range(table.dimension)), turning=False)

@@ -22,8 +22,9 @@ from colloca.partition.faceting import cube_corners
 # Where a single node stands in an interval. At its middle, a symmetric part would often touch it.
 PROBE = 0.4687
 # An interval with a share r of its piece's length gets order * r^power nodes, by the box's dimension. Gauss's error
-# goes as r^(2n), so these keep it near 1e-10 in the plane and 1e-6 in space at order 8.
-_POWERS = {1: 0.25, 2: 0.25, 3: 0.5}
+# goes as r^(2n), so on random shapes these keep it near 1e-10 in the plane and 1e-6 in space at order 8.
+_POWERS = {1: 0.25, 2: 0.25, 3: 0.85}
+_MIDPOINT = 0.02  # the share up to which one node will do: its error is about r³/24
 _MOST_GENTLE = {2: 64, 3: 6}  # joints of a faceted curved surface in a box that are followed, by dimension
 _FAR = 1e3  # lengths of an interval, at which a branch point has no effect on it
 
@@ -53,6 +54,15 @@ class Intervals(NamedTuple):
     high: Floats
 
 
+class Survey(NamedTuple):
+    """What some boxes hold along the axis of a sweep."""
+
+    intervals: Intervals  # between events
+    probes: Nodes  # a point in each piece of each interval
+    branches: Events
+    rough: Bools  # by box: whether its intervals step over joints between facets
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep(ABC):
     finder: EventFinder
@@ -69,35 +79,29 @@ class Sweep(ABC):
     def spans(self, boxes: Boxes, axis: int, pieces: Intervals, labels: Ints) -> Floats:
         """For each piece, the length that is due `order` nodes: that of all in its box with the same label."""
         groups = np.unique(_paired(pieces.box, labels), return_inverse=True)[1]
-        return np.bincount(groups, pieces.high - pieces.low)[groups]
+        return np.bincount(groups, pieces.high - pieces.low).astype(float)[groups]
 
     def counts(self, shares: Floats, order: int) -> Ints:
         power = _POWERS[self.finder.sheets.dimension]
-        return np.ceil(order * shares.clip(None, 1) ** power - 1e-6).astype(int).clip(1, None)
+        counts = np.ceil(order * shares.clip(None, 1) ** power - 1e-6).astype(int)
+        return np.maximum(counts, np.where(shares > _MIDPOINT, 2, 1))
 
     def nodes(self, boxes: Boxes, axes: tuple[int, ...], order: int) -> Nodes:
         """The rule in boxes that are flat except along `axes`. Order 1 gives just a point in every piece."""
         if len(axes) == 1:
             return self.on_lines(boxes, axes[0], order)
-        intervals, branches, probes = self.probed(boxes, axes)
-        if order == 1:
-            weights = probes.weights * (intervals.high - intervals.low)[probes.box]
-            return probes._replace(box=intervals.box[probes.box], weights=weights)
-
-        # An interval gets as many nodes as the narrowest region in it asks for.
-        distinct = np.unique(_paired(probes.box, probes.label), return_index=True)[1]
-        pieces = Intervals(*(column[probes.box[distinct]] for column in intervals))
-        spans = np.full(len(intervals.box), np.inf)
-        np.minimum.at(spans, probes.box[distinct], self.spans(boxes, axes[0], pieces, probes.label[distinct]))
-        curved = np.bincount(probes.box, probes.curved, len(spans)) > 0
-        below, above = _nearest_branches(intervals, branches, axes[0], self.finder.tolerance)
+        survey = self.probed(boxes, axes)
+        intervals, probes = survey.intervals, survey.probes
         lengths = intervals.high - intervals.low
-        gaps = np.where(curved, np.minimum(below, above), np.inf).clip(None, _FAR * lengths)
-        stretched = (np.sqrt(gaps + lengths) - np.sqrt(gaps)) / np.sqrt(spans)
-        counts = np.where(np.isfinite(spans), self.counts(np.maximum(lengths / spans, stretched), order), 0)
+        if order == 1:
+            return probes._replace(box=intervals.box[probes.box], weights=probes.weights * lengths[probes.box])
 
+        curved = np.bincount(probes.box, probes.curved, len(lengths)) > 0
+        below, above = _nearest_branches(intervals, survey.branches, axes[0], self.finder.tolerance)
+        gaps = np.where(curved, np.minimum(below, above), np.inf)
+        counts = self._counts_across(boxes, axes[0], survey, gaps, order)
         rows, shares, weights = gauss(counts)
-        mapped = (curved & np.isfinite(np.minimum(below, above)))[rows]
+        mapped = np.isfinite(gaps)[rows]
         own = rows[mapped]
         shares[mapped], slopes = _cosine_map(shares[mapped], below[own] / lengths[own], above[own] / lengths[own])
         weights[mapped] *= slopes
@@ -106,8 +110,24 @@ class Sweep(ABC):
         weights = inner.weights * (weights * lengths[rows])[inner.box]
         return inner._replace(box=intervals.box[rows[inner.box]], weights=weights)
 
-    def probed(self, boxes: Boxes, axes: tuple[int, ...]) -> tuple[Intervals, Events, Nodes]:
-        """The intervals between events on the first axis, the branch points, and a point in each of their pieces."""
+    def _counts_across(self, boxes: Boxes, axis: int, survey: Survey, gaps: Floats, order: int) -> Ints:
+        """An interval gets as many nodes as the narrowest region in it asks for, and none if it is empty.
+
+        Near a branch point, `gaps` away, its length is measured in the root of the distance. So it is where
+        facets stand for a curved surface, whose branch points are not known.
+        """
+        intervals, probes = survey.intervals, survey.probes
+        distinct = np.unique(_paired(probes.box, probes.label), return_index=True)[1]
+        rows = probes.box[distinct]
+        pieces = Intervals(intervals.box[rows], intervals.low[rows], intervals.high[rows])
+        spans = np.full(len(intervals.box), np.inf)
+        np.minimum.at(spans, rows, self.spans(boxes, axis, pieces, probes.label[distinct]))
+        lengths = intervals.high - intervals.low
+        gaps = np.where(survey.rough[intervals.box], 0, gaps.clip(None, _FAR * lengths))
+        stretched = (np.sqrt(gaps + lengths) - np.sqrt(gaps)) / np.sqrt(spans)
+        return np.where(np.isfinite(spans), self.counts(np.maximum(lengths / spans, stretched), order), 0)
+
+    def probed(self, boxes: Boxes, axes: tuple[int, ...]) -> Survey:
         axis, tolerance = axes[0], self.finder.tolerance
         events = self.relevant(boxes, self.finder.events(boxes.low, boxes.high, axes))
         branches = events.where((events.kind == TURNING) | (events.kind == EDGE_TURNING))
@@ -115,11 +135,12 @@ class Sweep(ABC):
         low[:, axis], high[:, axis] = boxes.low[:, axis] + tolerance, boxes.high[:, axis] - tolerance
         events = events.where(between(events.points, low[events.box], high[events.box]))
         events = events.where(~self._hidden(events))
-        if not self.exact:
-            events = events.where(~self._crowded(events, boxes, axis))
+        rough = np.zeros(len(low), bool) if self.exact else self._crowded(events, boxes, axis)
+        events = events.where((events.kind != GENTLE) | ~rough[events.box])
         intervals = split(boxes, axis, events.box, events.points[:, axis], tolerance)
         levels = intervals.low + PROBE * (intervals.high - intervals.low)
-        return intervals, branches, self.nodes(boxes.sections(intervals.box, axis, levels), axes[1:], 1)
+        probes = self.nodes(boxes.sections(intervals.box, axis, levels), axes[1:], 1)
+        return Survey(intervals, probes, branches, rough)
 
     def _hidden(self, events: Events) -> Bools:
         """Which lie on a part of a sheet that has the same region all round it."""
@@ -132,12 +153,11 @@ class Sweep(ABC):
         return hidden
 
     def _crowded(self, events: Events, boxes: Boxes, axis: int) -> Bools:
+        """Which boxes have too many gentle joints to follow."""
         gentle = events.kind == GENTLE
-        if not gentle.any():
-            return gentle
         intervals = split(boxes, axis, events.box[gentle], events.points[gentle, axis], self.finder.tolerance)
         counts = np.bincount(intervals.box, minlength=len(boxes.low)) - 1
-        return gentle & (counts[events.box] > _MOST_GENTLE[self.finder.sheets.dimension])
+        return counts > _MOST_GENTLE[self.finder.sheets.dimension]
 
 
 @dataclass(frozen=True, eq=False)

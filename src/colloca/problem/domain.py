@@ -203,7 +203,7 @@ class Domain:
             borne[borne] = shape.sides(points[borne], normals[borne], reach) != 0
             return borne
 
-        return sided("on", test, len(self.box.low))
+        return sided("on", test, len(self.box.low), outline_of=shape)
 
     def _on_side(self, shape: Shape | None, axis: int, sign: int, patch: Patch) -> Expr:
         """The test for lying on a flat side of a shape's bounding box or, without a shape, of the domain's."""

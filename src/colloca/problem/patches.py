@@ -22,13 +22,14 @@ _MOST = 1_000_000  # candidates for one sample
 _ROUNDING = 1e-12  # relative, in a coordinate that was computed to lie on a surface
 
 
-def sided(name: str, call: Callable[[Array, Array], Array], dimension: int) -> Expr:
-    """An expression for a function of points and their normals."""
+def sided(name: str, call: Callable[[Array, Array], Array], dimension: int, **more: Any) -> Expr:
+    """An expression for a function of points and their normals. `more` are further attributes of its node."""
 
     def values(_: Any, *columns: Array) -> Array:
         return 1.0 * call(*np.split(np.stack(np.broadcast_arrays(*columns), axis=1), 2, axis=1))
 
-    return supplied(name, values, ())(*map(Coordinate.of, range(dimension)), *map(Normal.of, range(dimension)))
+    node = supplied(name, values, (), **more)
+    return node(*map(Coordinate.of, range(dimension)), *map(Normal.of, range(dimension)))
 
 
 def leaves(points: Array, normals: Array = None) -> dict[Expr, Array]:
