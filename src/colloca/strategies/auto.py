@@ -46,8 +46,12 @@ def solve_auto(
 def _on_cells(
     problem: Problem, tol: float, rng: Rng, monitor: Monitor, state: State | None, start: Field | None
 ) -> Outcome:
-    if problem.inferred or problem.readings or problem.costs:
+    if problem.readings or problem.costs:
         raise Unsuited("fits")
+    if problem.inferred:
+        from colloca.strategies.eigen import solve_for_constants
+
+        return solve_for_constants(Task(formulate(problem, None), tol, rng, monitor), start)
     moving = evolution(problem)
     if moving:
         return march(Task(formulate(problem, moving.axis), tol, rng, monitor), moving, state)
