@@ -275,6 +275,13 @@ def test_the_quick_picture_shows_the_field_upright(tmp_path):
     assert [label for _, label in sketch.ticks(1e5, 1e5 + 0.5)][:2] == ["100000", "100000.1"]
 
 
+def test_the_quick_picture_of_a_shape_is_to_scale():
+    problem = Problem(unknowns=["u"], equations=["u = x"], domain={"shape": "disk([0, 0], 1) - disk([0, 0], 0.5)"})
+    picture = sketch.sketch(problem, {"u": lambda points: np.ones(len(points))}, "", np.inf)
+    teal = np.abs(np.array(Image.open(io.BytesIO(picture))) - [33, 145, 140]).sum(axis=-1) < 20
+    assert teal.sum() == pytest.approx(0.75 * np.pi * 150**2, rel=0.03)
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -14,10 +14,11 @@ from colloca.results.views import (
     Sampled,
     affordable,
     colours_for,
-    grid,
+    has_outlines,
     heights_of,
-    material_tests,
-    materials,
+    is_to_scale,
+    is_wide,
+    outlines,
     panel_title,
     resolution,
     spread,
@@ -39,7 +40,7 @@ def picture(
         return _solid_picture(problem, fields, caption, signed, seconds)
     shown, cuts = views(problem)
     panels = [(name, field, cut) for name, field in fields.items() for cut in cuts]
-    wide = problem.domain.shape and problem.box.width[shown[0]] > 2.5 * problem.box.width[shown[1]]
+    wide = is_wide(problem, shown)
     columns = 1 if wide else 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
     rows = -(-len(panels) // columns)
     figure = _figure(problem, caption, (10, 2.5 * rows + 1.2) if wide else (max(4.6 * columns, 6.4), 3.7 * rows + 0.7))
@@ -125,17 +126,14 @@ def draw_map(
     label_axes(axes, problem, shown)
     if colour_bar:
         axes.figure.colorbar(image, ax=axes, pad=0.05)
-    if domain.shape or material_tests(problem):
-        # The outline and the interfaces come from a finer grid than the field needs.
-        fine = grid(problem, shown, cut, round(_OUTLINE_DETAIL * max(len(heights), solid_figures.CUT_POINTS)))
-        points = fine.reshape(-1, len(box.low)).clip(box.low + 1e-9 * box.width, box.high - 1e-9 * box.width)
-        labels = materials(problem, points).reshape(fine.shape[:2])
-        axes.imshow(np.where(labels < 0, 1.0, np.nan), cmap="gray", vmin=0, vmax=1, **frame)
-        # Between neighbouring points of different regions, whichever those are.
-        edges = (np.diff(labels, axis=0, prepend=labels[:1]) != 0) | (np.diff(labels, prepend=labels[:, :1]) != 0)
+    if has_outlines(problem):
+        # They come from a finer grid than the field needs.
+        count = round(_OUTLINE_DETAIL * max(len(heights), solid_figures.CUT_POINTS))
+        outside, edges = outlines(problem, shown, cut, count)
+        axes.imshow(np.where(outside, 1.0, np.nan), cmap="gray", vmin=0, vmax=1, **frame)
         axes.imshow(np.where(edges, 0.0, np.nan), cmap="gray", vmin=0, vmax=1, interpolation_stage="rgba", **frame)
-        if domain.shape and 1 / 12 < box.width[shown[0]] / box.width[shown[1]] < 12:
-            axes.set_aspect("equal")
+    if is_to_scale(problem, shown):
+        axes.set_aspect("equal")
     return image
 
 

@@ -57,7 +57,14 @@ def _outputs(solution: Solution) -> str:
 
 def _method(solution: Solution) -> str:
     report = solution.report
-    names = {"method": "Method", "steps": "Steps", "windows": "Time windows", "parameters": "Weights", "seed": "Seed"}
+    names = {
+        "method": "Method",
+        "steps": "Steps",
+        "cells": "Cells",
+        "windows": "Time windows",
+        "parameters": "Weights",
+        "seed": "Seed",
+    }
     facts = {name: str(report[key]) for key, name in names.items() if key in report}
     if (error := true_error(solution)) is not None:
         facts["Error against [exact]"] = f"{error:.1e}"

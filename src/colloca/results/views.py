@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from colloca.arrays import Array, Floats, Ints
+from colloca.arrays import Array, Bools, Floats, Ints
 from colloca.language.nodes import Expr
 from colloca.problem.division import tests_for
 from colloca.problem.problem import Problem
@@ -16,6 +16,7 @@ Sampled = Callable[[Array], Array]
 
 _USUAL_ORDER = ("r", "theta", "x", "y", "z")
 _PRIME = 2**31 - 1  # keeps the materials' numbers from overflowing
+_SPREAD = 4
 _PROBE, _COARSEST = 24, 41  # points along each side of a map
 
 
@@ -32,7 +33,7 @@ def material_tests(problem: Problem) -> tuple[Expr, ...]:
     return tests_for(problem.equations, problem.scope, sources=False, cuts=())
 
 
-def materials(problem: Problem, points: Floats) -> Ints:
+def _materials(problem: Problem, points: Floats) -> Ints:
     """A number for each point's material, and -1 outside the domain."""
     numbers = np.zeros(len(points), np.int64)
     for test in material_tests(problem):
@@ -83,9 +84,11 @@ def views(problem: Problem) -> tuple[list[int], list[dict[int, float]]]:
     ]
 
 
-def grid(problem: Problem, shown: Sequence[int], cut: Mapping[int, float], count: int) -> Array:
+def grid(problem: Problem, shown: Sequence[int], cut: Mapping[int, float], count: int | Sequence[int]) -> Array:
     """Points shaped (rows, columns, coordinates), or (columns, coordinates) for one axis."""
-    lines = [np.linspace(*problem.box.ends(axis), count) for axis in shown]
+    lines = [
+        np.linspace(*problem.box.ends(axis), each) for axis, each in zip(shown, np.broadcast_to(count, len(shown)))
+    ]
     columns = dict(zip(shown, np.meshgrid(*lines))) | dict(cut)
     return np.stack(np.broadcast_arrays(*(columns[axis] for axis in range(len(problem.coordinates)))), axis=-1)
 
@@ -111,8 +114,36 @@ def colours_for(heights: Array, signed: bool = True) -> dict[str, Any]:
     return dict(cmap="viridis", vmin=low, vmax=high)
 
 
-def spread(heights: Array) -> Array:
-    """With each NaN replaced by the nearest value, so that the colours reach right up to an outline."""
-    from scipy.ndimage import distance_transform_edt
+def spread(heights: Floats) -> Floats:
+    """With the values carried a few points outward over NaN, so that the colours reach right up to an outline."""
+    for _ in range(_SPREAD):
+        padded = np.pad(heights, 1, constant_values=np.nan)
+        for beside in padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]:
+            heights = np.where(np.isnan(heights), beside, heights)
+    return heights
 
-    return heights[tuple(distance_transform_edt(np.isnan(heights), return_distances=False, return_indices=True))]
+
+def outlines(
+    problem: Problem, shown: Sequence[int], cut: Mapping[int, float], count: int | Sequence[int]
+) -> tuple[Bools, Bools]:
+    """On a grid, which points are outside the domain, and which are next to another material or to the outside."""
+    box = problem.box
+    fine = grid(problem, shown, cut, count)
+    points = fine.reshape(-1, len(box.low)).clip(box.low + 1e-9 * box.width, box.high - 1e-9 * box.width)
+    labels = _materials(problem, points).reshape(fine.shape[:2])
+    edges = (np.diff(labels, axis=0, prepend=labels[:1]) != 0) | (np.diff(labels, prepend=labels[:, :1]) != 0)
+    return labels < 0, edges
+
+
+def has_outlines(problem: Problem) -> bool:
+    return bool(problem.domain.shape or material_tests(problem))
+
+
+def is_to_scale(problem: Problem, shown: Sequence[int]) -> bool:
+    """Whether a map's two axes have the same scale: a shape's do, unless it is very slender."""
+    return bool(problem.domain.shape) and 1 / 12 < problem.box.width[shown[0]] / problem.box.width[shown[1]] < 12
+
+
+def is_wide(problem: Problem, shown: Sequence[int]) -> bool:
+    """Whether its panels go one below another."""
+    return bool(problem.domain.shape) and problem.box.width[shown[0]] > 2.5 * problem.box.width[shown[1]]
