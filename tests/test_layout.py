@@ -5,6 +5,7 @@ import pytest
 import trimesh
 
 from colloca import Problem
+from colloca.geometry.search import BoxIndex, members
 from colloca.partition.layout import Layout
 from colloca.problem.regions import holding
 
@@ -194,3 +195,25 @@ def test_regions_have_no_limit():
     rule = layout.volume_rule(*grid(layout, 15), 6)
     areas = np.bincount(np.unique(rule.region, return_inverse=True)[1], rule.weights)
     assert np.sort(areas) == pytest.approx([*[0.16 * PI] * 49, 49 * (1 - 0.16 * PI)])
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_the_searches_find_what_trying_every_pair_does(dimension):
+    rng = np.random.default_rng(dimension)
+    low = rng.integers(0, 40, (150, dimension)) / 7
+    high = low + rng.integers(0, 9, low.shape) / 7
+    points = np.vstack([low, high, rng.uniform(-1, 8, (3000, dimension)), np.full((1, dimension), np.nan)])
+    expected = ((low <= points[:, None]) & (points[:, None] <= high)).all(axis=2)
+    found = np.zeros_like(expected)
+    for box, rows in members(points, low, high):
+        found[rows, box] = True
+    assert (found == expected).all()
+    assert set(zip(*BoxIndex(low, high).pairs(points, points))) == set(zip(*np.nonzero(expected)))
+
+
+def test_a_face_that_is_all_but_aligned_with_the_axes(tmp_path):
+    mesh = trimesh.creation.box([1, 1, 1])
+    mesh.apply_transform(trimesh.transformations.rotation_matrix(6e-6, [1, 0, 0]))
+    mesh.export(tmp_path / "part.stl")
+    layout = layout_of(f"mesh('{tmp_path / 'part.stl'}')")
+    assert layout.surface_rule(*grid(layout, 1, 0.1), 8).weights.sum() == pytest.approx(6, rel=1e-4)

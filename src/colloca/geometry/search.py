@@ -1,5 +1,6 @@
 """Finding which of many axis-aligned boxes meet other boxes, or hold points, without trying every pair."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -38,26 +39,32 @@ def corners_of(boxes: Iterable[Box]) -> tuple[Floats, Floats]:
 
 
 def members(points: Floats, low: Floats, high: Floats) -> Iterator[tuple[int, Ints]]:
-    """For each box in turn that holds any of the points: its index, and theirs."""
+    """For each box in turn that holds any of the points, in the plane or in space: its index, and theirs."""
     if len(low) <= _FEW_BOXES:
         for box in range(len(low)):
             if len(rows := np.flatnonzero(between(points, low[box], high[box]))):
                 yield box, rows
         return
-    # Sorted along the axis in which the boxes are narrowest, each box has to try only a slab of the points.
-    axis = np.argmin((high - low).sum(axis=0) / (high.max(axis=0) - low.min(axis=0)))
-    order = np.argsort(points[:, axis])
-    columns = points.take(order, 0).T.copy()
-    first = np.searchsorted(columns[axis], low[:, axis], "left")
-    last = np.searchsorted(columns[axis], high[:, axis], "right")
-    others = [other for other in range(points.shape[1]) if other != axis]
-    for box in np.flatnonzero(last > first).tolist():
-        slab = slice(first[box], last[box])
-        rows = order[slab]
-        inside = np.ones(len(rows), bool)
-        for other in others:
-            inside &= (low[box, other] <= columns[other, slab]) & (columns[other, slab] <= high[box, other])
-        if len(rows := rows[inside]):
+    # The points are sorted into strips across one axis, and within each along another. A box tries only short runs.
+    start, width = low.min(axis=0), high.max(axis=0) - low.min(axis=0)
+    across, along = np.argsort((high - low).sum(axis=0) / width)[:2]
+    strips = int(np.clip(len(low) * width[across] / (high - low)[:, across].sum(), 1, len(low)))
+
+    def strip_and_share(places: Floats) -> tuple[Floats, Floats]:
+        strip = np.floor((places[:, across] - start[across]) * (strips / width[across]))
+        return strip, ((places[:, along] - start[along]) / (2 * width[along])).clip(-0.1, 0.6)
+
+    points = np.ascontiguousarray(points)  # or each `take` would copy them all
+    keys = np.add(*strip_and_share(points))
+    order = np.argsort(keys)
+    (first_strip, first_share), (last_strip, last_share) = strip_and_share(low), strip_and_share(high)
+    boxes, steps = expand((last_strip - first_strip).astype(int) + 1)
+    first = np.searchsorted(keys[order], first_strip[boxes] + steps + first_share[boxes], "left")
+    last = np.searchsorted(keys[order], first_strip[boxes] + steps + last_share[boxes], "right")
+    runs = np.flatnonzero(last > first)
+    for box, own in itertools.groupby(runs.tolist(), key=boxes.item):
+        rows = np.concatenate([order[first[run] : last[run]] for run in own])
+        if len(rows := rows[between(points.take(rows, 0), low[box], high[box])]):
             yield box, rows
 
 

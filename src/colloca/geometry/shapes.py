@@ -215,6 +215,7 @@ class Combined(Shape):
         return steps
 
     def contains(self, points: Array) -> Array:
+        points = np.ascontiguousarray(points)  # or each `take` would copy them all
         inside = self.first.contains(points)
         for symbol, parts, low, high in self._steps:
             if symbol == "&":

@@ -30,6 +30,7 @@ from colloca.problem.problem import Problem
 
 _REGION_BITS = 40  # a region's number has a bit for each test; further tests are hashed into these
 _FEW_SURFACES = 6  # in a box. Among more, as on a mesh, a small one gets few points
+_ROOM = 4  # margins that are left around a surface, so that lines cross it in their interior
 _BATCH = 512  # cut boxes that are swept at a time, to bound the memory
 
 
@@ -164,7 +165,7 @@ class Layout:
     def _flat_faces(self) -> list[tuple[int, Floats, Floats]]:
         table, dimension = self._sheets, len(self.axes)
         _, surfaces, low, high = self._surfaces_in(self.low[None], self.high[None])
-        flat = ~table.curved[surfaces] & (high - low <= 10 * self.margin).any(axis=1)
+        flat = ~table.curved[surfaces] & (high - low <= 2 * _ROOM * self.margin + table.tolerance).any(axis=1)
         surfaces, low, high = surfaces[flat], low[flat], high[flat]
         sweep = SurfaceSweep(self._finder, self.regions, self.margin, True, surfaces, np.zeros(low.shape))
         found = []
@@ -252,9 +253,7 @@ class Layout:
         boxes = boxes[starts]
         part_low = np.minimum.reduceat(table.low[sheets], starts)
         part_high = np.maximum.reduceat(table.high[sheets], starts)
-        # Room is left across a flat sheet and around a curved one, for lines to cross them.
-        roomy = (part_high - part_low <= self.margin) | table.curved[sheets[starts], None]
-        pad = 4 * self.margin * roomy
+        pad = _ROOM * self.margin
         part_low, part_high = np.maximum(part_low - pad, low[boxes]), np.minimum(part_high + pad, high[boxes])
         return boxes, table.surface[sheets[starts]], part_low, part_high
 
