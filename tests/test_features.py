@@ -82,6 +82,7 @@ def test_bounds_hold_and_shrink_with_the_box(read, text):
         "1e-6/((1 - (t/3.3)^2)^2 + (1e-3*t/3.3)^2)",
         "sin(t/2.1)^20000",
         "exp(-1e5*t)",
+        "(sin(1e5*(t - 3.3))/(t - 3.3))^2/1e10",
         "where(t > 9.999, 1, 0)",
     ],
 )
@@ -145,3 +146,29 @@ def test_a_small_spike_on_a_tables_slope_is_found(tmp_path, interpolation, bump)
     count, seen = bisected(problem.expression("f - 5*t - sin(t/3)"))
     assert (seen.max() > 0.03) == bool(bump)
     assert count < (30 if bump else 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exp(-(x - 0.37)^2/1e-8)*exp(-(y - 0.61)^2/1e-8)",
+        "exp(-(x + y - 0.9)^2/1e-8)*exp(-(x - 0.37)^2/1e-8)",
+        "where(abs(x - 0.37) < 1e-4 and 0.61 < y < 0.6101, 1, 0)",
+        "where(abs(x - 0.37) < 1e-4, 1/(1 + ((y - 0.61)/1e-4)^2), 0)*exp(-((y - 0.61)/1e-3)^2)",
+    ],
+)
+def test_a_spot_where_two_thin_bands_cross_is_found_without_following_the_bands(text):
+    square = colloca.Problem(unknowns=["u"], equations=["u = 0"], conditions=[], domain={"x": [0, 1], "y": [0, 1]})
+    expression, leaves = square.expression(text), [square.expression(name) for name in "xy"]
+    features = Features([expression])
+    shares = np.reshape(np.meshgrid(NODES + 1, NODES + 1), (2, 1, -1)) / 2
+    low, width, count, seen = np.zeros((2, 1)), 1.0, 0, 0.0
+    while low.size and count < 300:
+        samples = dict(zip(leaves, low[:, :, None] + width * shares))
+        flags = features.hidden(dict(zip(leaves, low)), dict(zip(leaves, low + width)), samples)
+        count += len(flags)
+        seen = max(seen, evaluate(expression, samples).max())
+        width /= 2
+        low = np.hstack([low[:, flags] + width * np.reshape(corner, (2, 1)) for corner in np.ndindex(2, 2)])
+    assert count < 300
+    assert seen > 0.01

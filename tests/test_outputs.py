@@ -134,6 +134,32 @@ def test_an_integral_that_leaves_a_coordinate_free_follows_a_moving_pulse():
     assert found == pytest.approx(np.array([1e-4 * sqrt(pi) * times, times**2 / 2]), rel=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("text", "true"), [("(30 - x)^(-0.95)", 20 * 30**0.05), ("1/u", np.inf), ("1/(30 - u)", np.inf)]
+)
+def test_a_strong_singularity_has_an_honest_error(text, true):
+    problem = problem_on(LINE)
+    ((found,),), ((error,),) = values(
+        problem, Exact(problem, "x"), [problem.expression(f"integral({text}, x)")], np.ones((1, 1)), 1e-4
+    )
+    assert error > (found if true == np.inf else abs(found - true))
+
+
+def test_an_integral_that_is_zero_by_symmetry_is_judged_by_its_terms():
+    problem = problem_on(SQUARE, outputs={"net": "integral(u)"})
+    found = assess_outputs(problem, Exact(problem, "x - y"), Exact(problem, "1.00001*(x - y)"), 1.3, 1e-4)["net"]
+    assert 0.2 < found.scale < 0.5
+    assert found.error < 1e-4 * found.scale
+
+
+def test_the_area_where_an_unknown_passes_a_level():
+    problem = problem_on(SQUARE)
+    for level in (0.02, 0.3, 0.5, 0.77):
+        area = problem.expression(f"integral(where(u < {level}, 1, 0))")
+        found, error = values(problem, Exact(problem, "x^2 + y^2"), [area], np.ones((1, 2)), 1e-3)
+        assert abs(found[0, 0] - pi * level / 4) < error[0, 0] < 1e-4 * found[0, 0]
+
+
 def test_a_value_in_a_hole_is_refused():
     problem = problem_on(RING)
     with pytest.raises(colloca.InputError, match="outside the shape"):

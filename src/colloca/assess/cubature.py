@@ -23,6 +23,8 @@ from colloca.problem.problem import Problem
 ORDERS = {1: (9, 14), 2: (6, 9), 3: (4, 5)}  # of the two rules, by dimension. One is odd, so a jump moves them apart
 HIGH_DIMENSION_ORDERS = (3, 4)
 SAFETY = 3.0  # on x^-1/2 the error falls as 1/order, so the finer rule's is about twice the difference
+LEAST_WIDTH = 1e-10  # of a coordinate's magnitude. In a narrower piece, rounding shifts the outer nodes noticeably
+LEAST_EXPONENT = 1e-4  # below which an integral is as good as divergent
 CANCELLATION = 1e-3  # an integral below this share of its terms is made accurate relative to that share
 ROUNDING = 1e-14  # of a sum of terms, relative to their sizes
 POINT_BUDGET = 500_000  # beyond the first pass, with POINTS_A_ROW more for each row
@@ -54,7 +56,8 @@ class _Sums(NamedTuple):
     """What is known of each piece."""
 
     integrals: Floats  # (pieces, 4): of each part of `Measured`
-    difference: Floats  # of the two rules
+    raw: Floats  # the finer rule less the coarser
+    difference: Floats  # the error that is charged for it
     hidden: Bools  # (pieces, coordinates): the axes along which a feature is still unseen
     rough: Bools  # (pieces, coordinates): the axes along which the error lies
 
@@ -73,7 +76,9 @@ class Integrand:
         pieces, sums = self._adapted(pieces, tol)
         value, inner_error, spread, size = (_totals(pieces.row, each, rows) for each in sums.integrals.T)
         unseen = np.where(sums.hidden.any(axis=1), sums.integrals[:, 3], 0.0)
-        return Measured(value, inner_error + _totals(pieces.row, sums.difference + unseen, rows), spread, size)
+        return Measured(
+            value, inner_error + self._errors(pieces, sums) + _totals(pieces.row, unseen, rows), spread, size
+        )
 
     def revealed(self, pieces: Pieces) -> Pieces:
         """The pieces, cut and halved until the finer rule's nodes see every feature."""
@@ -90,10 +95,31 @@ class Integrand:
             budget -= np.sum(2 ** along[split].sum(axis=1))
             if not split.any() or budget < 0:
                 break
-            children = self._cut_at_switches(picked(pieces, split).halved(along[split]))
-            pieces = joined(picked(pieces, ~split), children)
-            sums = joined(picked(sums, ~split), self._sums(children))
+            pieces, sums = self._split(pieces, sums, along)
         return pieces, sums
+
+    def _split(self, pieces: Pieces, sums: _Sums, along: Bools) -> tuple[Pieces, _Sums]:
+        """A piece is kept whole, for good, if a node of its parts would land on a singular point."""
+        parents = np.flatnonzero(along.any(axis=1))
+        children = self._cut_at_switches(picked(pieces, parents)._replace(row=parents).halved(along[parents]))
+        parent = children.row
+        children = children._replace(row=pieces.row[parent])
+        own = self._sums(children)
+        if self.region.dimension == 1:
+            own = own._replace(difference=own.difference * _singular_factor(own.raw / sums.raw[parent]))
+        is_singular = np.isin(np.arange(len(along)), parent[~np.isfinite(own.raw)])
+        sums = sums._replace(rough=sums.rough & ~is_singular[:, None], hidden=sums.hidden & ~is_singular[:, None])
+        kept = ~along.any(axis=1) | is_singular
+        born = ~is_singular[parent]
+        return joined(picked(pieces, kept), picked(children, born)), joined(picked(sums, kept), picked(own, born))
+
+    def _errors(self, pieces: Pieces, sums: _Sums) -> Floats:
+        """Of each row. Along a jump in an unknown, many pieces err either way, and add as random numbers do."""
+        total = functools.partial(_totals, pieces.row, count=len(self.normals))
+        if self.region.dimension == 1 or not find(Jet, *switch_arguments(walk(self.expression))):
+            return total(sums.difference)
+        at_random = SAFETY * np.abs(total(sums.raw)) + np.sqrt(total(sums.difference**2))
+        return np.minimum(total(sums.difference), at_random)
 
     def _marked(self, pieces: Pieces, sums: _Sums, tol: float) -> Bools:
         """The pieces with the largest errors, in the rows that miss the tolerance."""
@@ -102,7 +128,7 @@ class Integrand:
         allowed = tol * np.maximum(np.abs(total(sums.integrals[:, 0])), CANCELLATION * size) + ROUNDING * size
         largest = np.zeros(len(allowed))
         np.fmax.at(largest, pieces.row, sums.difference)
-        threshold = np.where(total(sums.difference) > allowed, MARKED_SHARE * largest, np.inf)
+        threshold = np.where(self._errors(pieces, sums) > allowed, MARKED_SHARE * largest, np.inf)
         return sums.difference > threshold[pieces.row]
 
     @property
@@ -116,15 +142,17 @@ class Integrand:
 
     def _batch(self, pieces: Pieces) -> _Sums:
         count = len(pieces.row)
-        coarse, fine = (self.region.nodes(pieces, order) for order in self._orders)
+        coarse, fine = self.region.pair(pieces, *self._orders)
         both = joined(coarse, fine)
         normals = both.normals if self.region.outline else self.normals[pieces.row[both.piece]]
         at_coarse, at_fine = np.split(
             np.array(self.measure(self.expression, both.points, normals)), [len(coarse.piece)], 1
         )
         integrals = np.stack([_totals(fine.piece, fine.weights * each, count) for each in at_fine], axis=1)
-        difference = SAFETY * np.abs(integrals[:, 0] - _totals(coarse.piece, coarse.weights * at_coarse[0], count))
-        return _Sums(integrals, difference, self._hidden(pieces, fine), self._rough_axes(pieces, at_fine[0]))
+        raw = integrals[:, 0] - _totals(coarse.piece, coarse.weights * at_coarse[0], count)
+        return _Sums(
+            integrals, raw, SAFETY * np.abs(raw), self._hidden(pieces, fine), self._rough_axes(pieces, at_fine[0])
+        )
 
     def _rough_axes(self, pieces: Pieces, values: Floats) -> Bools:
         """Those along which the integrand's last two Legendre coefficients are near their largest."""
@@ -277,6 +305,15 @@ class Integrand:
         return roots
 
 
+def _singular_factor(ratios: Floats) -> Floats:
+    """How much more error a piece has at an end where the integrand goes as x^(α - 1), if α is below 1/2.
+
+    Halving multiplies the difference of the rules by 2^-α, and the finer rule's error is that difference over about α.
+    """
+    alpha = np.abs(np.log2(np.abs(ratios)))
+    return np.where(alpha < 0.5, 0.5 / np.maximum(alpha, LEAST_EXPONENT), 1.0)
+
+
 def _totals(groups: Ints, values: Floats, count: int) -> Floats:
     return np.bincount(groups, values, count).astype(float)
 
@@ -288,5 +325,5 @@ def _middle_knot(knots: Floats, axis: int, pieces: Pieces) -> Floats:
 
 
 def _divisible(pieces: Pieces) -> Bools:
-    """The axes along which a piece's nodes would still be distinct numbers if it were halved."""
-    return pieces.high - pieces.low > 100 * ROUNDING * np.abs(pieces.high)
+    """The axes along which a piece can be halved."""
+    return pieces.high - pieces.low > LEAST_WIDTH * np.abs(pieces.high)

@@ -15,7 +15,7 @@ from colloca.arrays import Floats, rms
 from colloca.assess.cubature import CANCELLATION, ROUNDING, Measured
 from colloca.assess.quantities import Chain, Evaluator, neighbours
 from colloca.language.evaluate import number
-from colloca.language.nodes import Expr, Extreme, Held, Normal, find, walk
+from colloca.language.nodes import Expr, Extreme, Held, Integrated, Normal, Summed, find, walk
 from colloca.networks.taylor import Plan
 from colloca.networks.trial import Field
 from colloca.problem.problem import Problem
@@ -25,7 +25,7 @@ QUADRATURE_SHARE = 0.05  # of the tolerance, for the error of integrals and sear
 TIGHTEST = 1e-13
 PARAMETER_DRAWS = 8  # at which an output that depends on the parameters is checked, beside their centre
 TERMS_REACH = 0.1  # of the domain's width: a jet's size as a term is its RMS within this distance
-EXACT_ZERO = 1e-9  # of its terms: a value this small is zero by a symmetry that the field itself has
+EXACT_ZERO = 1e-11  # of its terms: a value this small is zero by a symmetry that the field itself has
 # A value that is only within its error bar of zero may be merely small, so it is resolved this much further.
 DOUBTFUL_ZERO = 0.01
 
@@ -39,6 +39,7 @@ class Growth:
     ring_ratio: float = 4.0
     rings: int = 5
     least_ratio: float = 0.97  # of one rise to the one before. It is 1 for log r, and 0.93 for the bounded r^0.05
+    agreement: float = 0.3  # with the reference's rises. Noise in a derivative grows too, but differently in each
     ratio_spread: float = 1.5  # under a power law the ratios are equal
 
 
@@ -92,7 +93,7 @@ def assess_outputs(
         scale = _scale(evaluator, expression, points, measured.value, error)
         with np.errstate(all="ignore"):
             worst = np.nanmax([error[0], *(error * scale[0] / scale)]) if np.isfinite(error).all() else np.inf
-        unbounded = bool(np.isinf(measured.value[0]))
+        unbounded = bool(np.isinf(measured.value[0])) and not find((Integrated, Summed), expression)
         if not unbounded and not worst <= tol * scale[0]:
             unbounded = _is_unbounded(evaluator, expression, points[0], Growth())
         outputs[name] = Output(float(measured.value[0]), float(worst), float(scale[0]), unbounded)
@@ -178,9 +179,12 @@ class _Envelope:
     field: Field
 
     def jets(self, points: Floats, plan: Plan) -> Floats:
-        near = neighbours(self.problem, points, TERMS_REACH * self.problem.box.width)
-        jets = self.field.jets(np.concatenate(near), plan)
-        return rms(jets.reshape(len(plan), *near.shape[:2], -1), axis=1)
+        reach = TERMS_REACH * self.problem.box.width
+        near = neighbours(self.problem, points, reach)
+        jets = self.field.jets(np.concatenate(near), plan).reshape(len(plan), *near.shape[:2], -1)
+        # A derivative along which nothing changes is measured as if the unknown's own variation lay along it.
+        lengths = np.prod(reach ** np.array(plan), axis=1)
+        return np.maximum(rms(jets, axis=1), jets[0].std(axis=0) / lengths[:, None, None])
 
 
 def _scale(evaluator: Evaluator, expression: Expr, points: Floats, value: Floats, error: Floats) -> Floats:
@@ -227,10 +231,15 @@ def _grows(evaluator: Evaluator, expression: Expr, place: Floats, normal: Floats
     if not inside.any():
         return False
     rings = rings[np.tile(inside, growth.rings)]
-    alone = dataclasses.replace(evaluator, reference=None)
-    heights = np.abs(alone.measure(expression, rings, np.broadcast_to(normal, rings.shape)).value)
-    rises = np.diff(heights.reshape(growth.rings, -1).max(axis=1))
-    if not (rises > 0).all():
+
+    def rises_of(field: Field) -> Floats:
+        found = Evaluator(problem, field, evaluator.tol).measure(
+            expression, rings, np.broadcast_to(normal, rings.shape)
+        )
+        return np.diff(np.abs(found.value).reshape(growth.rings, -1).max(axis=1))
+
+    rises = rises_of(evaluator.field)
+    if not (np.abs(rises_of(evaluator.reference or evaluator.field) - rises) < growth.agreement * rises).all():
         return False
     ratios = rises[1:] / rises[:-1]
     return bool(ratios.min() >= growth.least_ratio and ratios.max() <= growth.ratio_spread * ratios.min())

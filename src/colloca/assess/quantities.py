@@ -27,7 +27,7 @@ NEIGHBOURS = 12
 NEIGHBOURHOOD = 0.15  # of a cell's width: about half a wave of the error of a polynomial of degree 8
 # The least share of ∫|difference| that is charged to an integral, in case ∫difference vanishes by chance.
 UNCANCELLED_SHARE = 0.03
-INSET = 1e-10  # of the domain's size: a held point on the outline or on a jump is moved by this much
+INSET = 1e-12  # of the domain's size: a held point on the outline or on a jump is moved by this much
 
 
 class Chain(NamedTuple):
@@ -130,15 +130,25 @@ class Evaluator:
             there = self.measure(node.args[0], places, facing)
             return there._replace(error=there.error + errors)
         chain = Chain.of(node)
-        points = self.held_at(chain, points)
         if not chain.axes:
-            outside = np.isnan(points).any(axis=1)
-            inside = self.measure(chain.inner, points[~outside], normals[~outside])
-            filled = np.full((len(inside), len(points)), np.nan)
-            filled[:, ~outside] = inside
-            return Measured(*filled)
+            return self._value(chain, points, normals)
+        points = self.held_at(chain, points)
         batches = [slice(start, start + ROWS_AT_ONCE) for start in range(0, len(points), ROWS_AT_ONCE)]
         return Measured(*np.hstack([self._integral(chain, points[rows], normals[rows]) for rows in batches]))
+
+    def _value(self, chain: Chain, points: Floats, normals: Floats) -> Measured:
+        """NaN outside the shape. Where the point had to be moved, moving it as far again shows what that changed."""
+        moved = self.held_at(chain, points)
+        inside = ~np.isnan(moved).any(axis=1)
+        found = self.measure(chain.inner, moved[inside], normals[inside])
+        shift = np.zeros(moved.shape)
+        shift[:, list(chain.fixed)] = moved[:, list(chain.fixed)] - list(chain.fixed.values())
+        if self.reference and shift[inside].any():
+            further = self._at_nodes(chain.inner, (moved + shift)[inside], normals[inside])
+            found = found._replace(spread=found.spread + np.nan_to_num(np.abs(further.value - found.value)))
+        filled = np.full((len(found), len(points)), np.nan)
+        filled[:, inside] = found
+        return Measured(*filled)
 
     def held_at(self, chain: Chain, points: Floats) -> Floats:
         """The points with the chain's coordinates held, just inside the domain and to one side of any jump."""
@@ -225,7 +235,9 @@ def neighbours(problem: Problem, points: Floats, reach: Floats) -> Floats:
 
     One that would leave the domain, or the point's material, is mirrored through the point or else stays there.
     """
-    offsets = np.random.default_rng(0).uniform(-1, 1, (NEIGHBOURS, 1, points.shape[1])) * reach
+    offsets = np.random.default_rng(0).uniform(-1, 1, (NEIGHBOURS, 1, points.shape[1])) * np.broadcast_to(
+        reach, points.shape
+    )
     near = np.broadcast_to(points, offsets.shape)
     for direction in (-1, 1):
         tried = (points + direction * offsets).clip(problem.box.low, problem.box.high)

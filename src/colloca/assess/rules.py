@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colloca.arrays import Floats, Ints
-from colloca.assess.pieces import Pieces, joined
+from colloca.assess.pieces import Pieces, joined, picked
 from colloca.geometry.search import expand
 from colloca.language.nodes import Expr, Positive, find
 from colloca.partition.layout import Layout
@@ -73,6 +73,23 @@ class Region:
     @property
     def dimension(self) -> int:
         return len(self.axes) - bool(self.outline)
+
+    def pair(self, pieces: Pieces, coarse: int, fine: int) -> tuple[Nodes, Nodes]:
+        """Two rules whose difference shows the error.
+
+        In a cut box in space, a short interval gets few nodes, and the same few unless the order is doubled.
+        """
+        if not self.layout or len(self.layout.axes) < 3:
+            return self.nodes(pieces, coarse), self.nodes(pieces, fine)
+        columns = list(self.layout.axes)
+        is_cut = self.layout.is_cut(pieces.low[:, columns], pieces.high[:, columns])
+        parts = []
+        for rows, order in (np.flatnonzero(~is_cut), fine), (np.flatnonzero(is_cut), 2 * coarse):
+            if len(rows):
+                nodes = self.nodes(picked(pieces, rows), order)
+                parts.append(nodes._replace(piece=rows[nodes.piece]))
+        finer = joined(*parts)
+        return self.nodes(pieces, coarse), picked(finer, np.argsort(finer.piece, kind="stable"))
 
     def nodes(self, pieces: Pieces, order: int) -> Nodes:
         """Without a layout each piece has order^dimension nodes, with the last axis running fastest."""

@@ -6,9 +6,10 @@ the argument comes much nearer to the feature than it does at any sample.
 
 | Kind | Nodes | The feature is where |
 | --- | --- | --- |
-| peak | exp, tanh, sech, cosh, sinh, erf, erfc, atan, high powers | the argument is near zero, or near its maximum |
+| peak | exp, tanh, sech, cosh, sinh, erf, erfc, atan, sin(a)/a, high powers | the argument is near 0, or its maximum |
 | near pole | negative powers | the base is small, but not zero |
 | switch | comparisons, abs, min, max | the argument changes sign |
+| product | of pulses or windows in different coordinates | they cross |
 | table | supplied nodes with an `enclosure` | the value leaves the range that the samples suggest |
 """
 
@@ -24,7 +25,20 @@ from numpy.polynomial.chebyshev import chebvander
 from colloca.arrays import Bools, Floats
 from colloca.language.evaluate import evaluate
 from colloca.language.intervals import Interval, enclose, has_rule, is_exact, magnitude
-from colloca.language.nodes import Coordinate, Exp, Expr, Held, Jet, Larger, Magnitude, Positive, Supplied, find, walk
+from colloca.language.nodes import (
+    Coordinate,
+    Exp,
+    Expr,
+    Held,
+    Jet,
+    Larger,
+    Magnitude,
+    Positive,
+    Supplied,
+    Where,
+    find,
+    walk,
+)
 
 # A feature's depth at a point is -log of its height there over its peak.
 UNSEEN_DEPTH = math.log(10)  # the samples miss a feature if they see under a tenth of its height in the box
@@ -317,6 +331,25 @@ class _Table:
         return flags
 
 
+@dataclasses.dataclass(frozen=True)
+class _Product:
+    """Pulses or windows in different leaves. Samples can see each of them and still miss the spot where they cross."""
+
+    argument: _Argument
+    negligible: float
+
+    def hidden(self, boxes: _Boxes) -> Bools:
+        greatest = magnitude(boxes.bounds(self.argument.expression)).high
+        flags = greatest > self.negligible
+        if flags.any():
+            seen = np.abs(boxes.values(self.argument.expression)).max(axis=1)
+            flags &= greatest > math.exp(2 * UNSEEN_DEPTH) * seen
+        return flags
+
+
+_Watch = _Peak | _NearPole | _Switch | _Windows | _Table | _Product
+
+
 class Features:
     """The parts of some expressions that can hide something narrow. What is held at other points is not entered.
 
@@ -325,18 +358,30 @@ class Features:
     """
 
     def __init__(self, expressions: Iterable[Expr]) -> None:
-        nodes = [node for node in walk(*map(sp.S, expressions), stop=Held) if _is_watched(node)]
-        with np.errstate(all="ignore"):
-            peaks = [peak for node in nodes for peak in _peaks(node)]
-            poles = [_near_pole(node) for node in nodes if node.is_Pow and node.exp.is_Number and node.exp < 0]
-        self._switches = [_Switch(_Argument(argument)) for argument in switch_arguments(nodes)]
-        self._watches: list[_Peak | _NearPole | _Switch | _Windows | _Table] = [*peaks, *poles, *self._switches]
-        self._watches += [_Table(_Argument(node)) for node in nodes if isinstance(node, Supplied)]
-        by_leaves: dict[tuple[Expr, ...], list[_Switch]] = {}
-        for switch in self._switches:
-            by_leaves.setdefault(tuple(switch.argument.leaves), []).append(switch)
-        self._watches += [_Windows(tuple(group)) for group in by_leaves.values() if len(group) > 1]
+        self._expressions = list(map(sp.S, expressions))
+        every = list(walk(*self._expressions, stop=Held))
+        nodes = [node for node in every if _is_watched(node)]
         self.leaves: list[Expr] = sorted({leaf for node in nodes for leaf in node.free_symbols}, key=str)
+        self._watches: list[tuple[_Watch, list[Expr]]] = []  # each with the nodes that it stands for
+        self._parents: dict[Expr, list[Expr]] = {}
+        for parent in every:
+            for child in parent.args:
+                self._parents.setdefault(child, []).append(parent)
+        with np.errstate(all="ignore"):
+            self._watches += [(watch, [node]) for node in nodes for watch in _watches_of(node)]
+            self._watches += [(watch, self._expressions) for watch in _sincs(every)]
+            self._watches += [(watch, [node]) for node in every if (watch := _product(node))]
+        self._switches = [_Switch(_Argument(argument)) for argument in switch_arguments(nodes)]
+        by_argument = {switch.argument.expression: switch for switch in self._switches}
+        sources: dict[_Switch, list[Expr]] = {switch: [] for switch in self._switches}
+        for node in nodes:
+            for argument in switch_arguments([node]):
+                sources[by_argument.get(argument) or by_argument[-argument]].append(node)
+        self._watches += sources.items()
+        for leaves in dict.fromkeys(tuple(switch.argument.leaves) for switch in self._switches):
+            group = tuple(switch for switch in self._switches if tuple(switch.argument.leaves) == leaves)
+            if len(group) > 1:
+                self._watches.append((_Windows(group), [node for switch in group for node in sources[switch]]))
 
     def __bool__(self) -> bool:
         return bool(self._watches)
@@ -354,11 +399,21 @@ class Features:
         if self._watches and len(_no_flags(low)):
             with np.errstate(all="ignore"):
                 boxes = _Boxes(low, high, samples, self.leaves)
-                for watch in self._watches:
+                matters = dict.fromkeys(self._expressions, np.ones(boxes.count, bool))
+                for watch, nodes in self._watches:
                     hidden = watch.hidden(boxes)
+                    if hidden.any():
+                        hidden &= np.any([self._matters(node, boxes, matters) for node in nodes], axis=0)
                     for leaf in watch.argument.leaves:
                         flags[leaf] |= hidden
         return flags
+
+    def _matters(self, node: Expr, boxes: _Boxes, known: dict[Expr, Bools]) -> Bools:
+        """In which boxes the node can affect an expression: not where it is multiplied by zero, or is not chosen."""
+        if node not in known:
+            paths = [self._matters(each, boxes, known) & _passes_on(each, node, boxes) for each in self._parents[node]]
+            known[node] = np.any(paths, axis=0)
+        return known[node]
 
     def switching(self, low: Leaves, high: Leaves) -> Bools:
         """In which boxes a jump or a kink whose argument holds an unknown may switch."""
@@ -369,6 +424,24 @@ class Features:
                 for switch in switches:
                     flags |= switch.may_switch(boxes)
         return flags
+
+
+def _passes_on(parent: Expr, child: Expr, boxes: _Boxes) -> Bools:
+    passes = np.ones(boxes.count, bool)
+    if parent.is_Mul:
+        for factor in parent.args:
+            if factor != child:
+                passes &= ~(magnitude(boxes.bounds(factor)).high <= _negligible(factor))
+    elif isinstance(parent, Where) and parent.args.count(child) == 1 and child != parent.args[0]:
+        test = magnitude(boxes.bounds(parent.args[0]))
+        passes &= ~(test.high == 0) if child == parent.args[1] else ~(test.low > 0)
+    return passes
+
+
+def _negligible(factor: Expr) -> float:
+    """The height of a known peak's far tail. A rate of reaction may be as small and yet matter, so it gets zero."""
+    peak = float(magnitude(enclose(factor, {})).high)
+    return peak * math.exp(-NEGLIGIBLE_DEPTH) if math.isfinite(peak) and not find(Jet, factor) else 0.0
 
 
 def _no_flags(low: Leaves) -> Bools:
@@ -394,10 +467,25 @@ def _is_watched(node: Expr) -> bool:
     return bool(node.free_symbols) and all(type(part) in (Coordinate, Jet) or has_rule(part) for part in parts)
 
 
+def _watches_of(node: Expr) -> list[_Watch]:
+    if isinstance(node, Supplied):
+        return [_Table(_Argument(node))]
+    if node.is_Pow and node.exp.is_Number and node.exp < 0:
+        return [_near_pole(node)]
+    return list(_peaks(node)) if _is_steep(node) else []
+
+
+def _product(node: Expr) -> _Product | None:
+    """For a product whose bounded factors with features, in the coordinates alone, are not all in the same ones."""
+    factors = [factor for factor in node.args if node.is_Mul and _is_watched(factor) and _negligible(factor)]
+    if len({frozenset(factor.free_symbols) for factor in factors}) < 2:
+        return None
+    product = sp.Mul(*factors)
+    return _Product(_Argument(product), _negligible(product))
+
+
 def _peaks(node: Expr) -> list[_Peak]:
     """An exponential turns where its argument passes zero, as in a logistic step, and peaks where that is largest."""
-    if not _is_steep(node) or (node.is_Pow and node.exp.is_Number and node.exp < 0):
-        return []
     if not node.is_Pow and type(node) not in (Exp, sp.exp):
         return [_Peak(_Argument(node.args[0]), _DEPTHS[type(node)])]
     exponent = node.exp * sp.log(Magnitude(node.base), evaluate=False) if node.is_Pow else node.args[0]
@@ -406,6 +494,21 @@ def _peaks(node: Expr) -> list[_Peak]:
     if math.isfinite(largest) and abs(largest) > UNSEEN_DEPTH:
         centres.append(largest)
     return [_Peak(_Argument(exponent - centre), _DEPTHS[Exp]) for centre in centres]
+
+
+def _sincs(nodes: list[Expr]) -> list[_Peak]:
+    """sin(a)/a has no pole where a is zero, but a peak whose tails fall as 1/a."""
+    sines = [node.args[0] for node in nodes if isinstance(node, sp.sin)]
+    bases = [node.base for node in nodes if node.is_Pow and node.exp.is_Number and node.exp < 0 and _is_watched(node)]
+    found = []
+    for angle, base in itertools.product(sines, bases):
+        if angle.free_symbols == base.free_symbols and _is_watched(1 / angle) and not find(Supplied, angle, base):
+            rng = np.random.default_rng(0)
+            known = {leaf: rng.random(3) for leaf in sorted(angle.free_symbols, key=str)}
+            ratios = evaluate(angle, known) / evaluate(base, known)
+            if np.allclose(ratios, ratios[0], rtol=1e-9, atol=0):
+                found.append(_Peak(_Argument(angle), lambda distance: 2 * np.log1p(distance)))
+    return found
 
 
 def _near_pole(node: Expr) -> _NearPole:
