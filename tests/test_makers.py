@@ -150,3 +150,14 @@ def test_a_boundary_group_wins_over_a_group_of_cells_with_its_name(tmp_path):
     (tmp_path / "part.msh").write_text("\n".join(lines))
     problem = problem_on(f"turn(mesh('{tmp_path / 'part.msh'}'), 0.4)", ["u = 0 on pipe", "u = 1 elsewhere"])
     assert sizes(problem) == pytest.approx([4, 8])
+
+
+def test_only_dense_networks_limit_the_number_of_materials():
+    shapes = {f"grain{n}": f"disk([{n + 0.5}, 0.5], 0.3)" for n in range(26)}
+    k = "1 + " + " + ".join(f"where(inside({name}), {n + 1}, 0)" for n, name in enumerate(shapes))
+    keys = dict(unknowns=["u"], equations=["div(k*grad(u)) = 1"], conditions=["u = 0 on boundary"])
+    problem = Problem(**keys, domain={"x": [0, 26], "y": [0, 1]}, define={"k": k}, shapes=shapes)
+    check(problem)
+    assert "Regions: 27, with values and fluxes matched between them" in describe(problem)
+    with pytest.raises(InputError, match="more than 24 regions"):
+        problem.divided()

@@ -45,7 +45,7 @@ def smooth_levels(tests: Sequence[Expr]) -> list[Expr]:
     levels: set[Expr] = set()
     for node in find(Positive, *tests):
         if not hasattr(node.args[0], "shape"):
-            levels.update(_rootless(branch) for branch in _branches(node.args[0]) if axes_of(branch))
+            levels.update(_rootless(factor) for branch in _branches(node.args[0]) for factor in _factors(branch))
     signed = {-level if level.could_extract_minus_sign() else level for level in levels}
     return sorted(signed, key=sp.default_sort_key)
 
@@ -66,6 +66,20 @@ def _branches(level: Expr) -> list[Expr]:
             choices = [sp.S.Zero, sp.S.One] if isinstance(switch, Positive) else switch.args[-2:]
         waiting += [formula.xreplace({switch: choice}) for choice in choices]
     return done + waiting
+
+
+def _factors(level: Expr) -> list[Expr]:
+    """Expressions that vanish wherever it changes sign, at its poles and jumps too. Their zero sets may cross."""
+    if not axes_of(level):
+        return []
+    if level.is_Mul:
+        return [factor for part in level.args for factor in _factors(part)]
+    if level.is_Pow and not axes_of(level.exp):
+        return _factors(level.base)
+    numerator, denominator = level.as_numer_denom()
+    if axes_of(denominator) and level.is_Add:
+        return [*_factors(numerator), *_factors(denominator)]
+    return [level, *(factor for angle in find(sp.atan2, level) for factor in _factors(sp.Mul(*angle.args)))]
 
 
 def _rootless(level: Expr) -> Expr:
@@ -118,11 +132,12 @@ def _zero_set(level: Expr, axes: tuple[int, ...], box: Box) -> list[Sheet]:
     if _degree(level) > 2:
         return [ZeroSet(field, box)]
     # A quadratic's gradient is linear, so differences give its coefficients exactly.
-    _, gradients = field(np.vstack([box.centre, box.centre + np.diag(box.width)]))
-    quadratic = (gradients[1:] - gradients[0]) / (2 * box.width[:, None]) * (_degree(level) == 2)
-    if not quadratic.any():
-        value, slope = field(box.centre[None])[0][0], gradients[0]
-        return [Quadric.plane(box.centre - value * slope / (slope @ slope), slope, box)] if slope.any() else []
+    values, gradients = field(np.vstack([box.centre, box.centre + np.diag(box.width)]))
+    quadratic = (gradients[1:] - gradients[0]) / (2 * box.width[:, None])
+    if _degree(level) == 1 or not quadratic.any():
+        return _plane(gradients[0], values[0], box)
+    if planes := _two_planes(quadratic, gradients[0], values[0], box):
+        return planes
     origin = box.centre.copy()
     columns = [axes.index(axis) for axis in own]
     block = quadratic[np.ix_(columns, columns)]
@@ -138,6 +153,28 @@ def _zero_set(level: Expr, axes: tuple[int, ...], box: Box) -> list[Sheet]:
         for column, reach in zip(columns, np.sqrt(squares)):
             box = box.between(column, origin[column] - reach, origin[column] + reach)
     return [Quadric(origin, (quadratic + quadratic.T) / 2, linear, constant, box)]
+
+
+def _two_planes(quadratic: Floats, linear: Floats, constant: float, box: Box) -> list[Sheet]:
+    """The factors of a quadratic about the box's centre, such as x² - 2y², or none.
+
+    In homogeneous coordinates u it is then (p·u)² - (q·u)², with p and q from the two eigenvalues that are not zero.
+    """
+    scale = np.append(box.width, 1)
+    matrix = np.block([[quadratic, linear[:, None] / 2], [linear / 2, constant]]) * np.outer(scale, scale)
+    values, vectors = np.linalg.eigh(matrix)
+    extreme = min(-values[0], values[-1])
+    if extreme <= 1e-6 * np.abs(values).max() or np.abs(values[1:-1]).max() > 1e-13 * extreme:
+        return []
+    p, q = np.sqrt(values[-1]) * vectors[:, -1] / scale, np.sqrt(-values[0]) * vectors[:, 0] / scale
+    return [sheet for factor in (p + q, p - q) for sheet in _plane(factor[:-1], factor[-1], box)]
+
+
+def _plane(slope: Floats, value: float, box: Box) -> list[Sheet]:
+    """The zero set of a linear function, from its value at the box's centre."""
+    if not slope.any():
+        return []
+    return [Quadric.plane(box.centre - value * slope / (slope @ slope), slope, box)]
 
 
 def roots_along(level: Expr, axis: int, low: float, high: float) -> list[float]:
