@@ -46,7 +46,7 @@ def _levels(patch: Patch, residuals: Sequence[Expr], drawn_in: tuple[int, ...]) 
     found = [(axis, low) for axis, low in enumerate(patch.box.low) if low == patch.box.high[axis]]
     if isinstance(patch, Bounding) and patch.outline.surface.names and not patch.outline.surface.bounds.width.all():
         found += [(axis, end) for axis in drawn_in for end in bounds.ends(axis)]  # a flat group of a mesh
-    for level in smooth_levels(switches([patch.test, *residuals], kinks=True)):
+    for level in smooth_levels([patch.test, *switches(residuals, kinks=True)]):
         if len(own := axes_of(level)) == 1 and bounds.width[axis := own.pop()]:
             found += [(axis, root) for root in roots_along(level, axis, *bounds.ends(axis))]
     nodes = find(Supplied, patch.test, *residuals)

@@ -27,6 +27,8 @@ _GRID = {1: 1, 2: 61, 3: 13}  # boxes along each axis in which interfaces are dr
 def places(problem: Problem) -> Figure:
     """A panel for each place, so that none hides another. With two or more space coordinates, time is left out."""
     space, box, rng = list(problem.scope.space_axes), problem.box, np.random.default_rng(0)
+    if set(space) == set(problem.domain.axes):
+        space = list(problem.domain.axes)  # x across and y up, whatever their order in [domain]
     shown = space[:3] if len(space) > 1 else list(range(len(box.low)))
     marks = [(title, patches, "tab:blue") for title, patches in _panels(problem.conditions)]
     if len(interfaces := _interface_points(problem, tuple(sorted(shown)))):
