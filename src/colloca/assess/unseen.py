@@ -10,8 +10,8 @@ from colloca.language.nodes import Coordinate, Expr, Jet, Normal
 _REACH = 0.06  # of their spread: how far past its outermost Gauss points a group extends, for six points or more
 
 
-def unseen_cells(equations: Equations, vectors: Floats) -> Bools:
-    """At the last stage."""
+def unseen_cells(equations: Equations, vectors: Floats, negligible: float = 0.0) -> Bools:
+    """At the last stage. A feature in the unknowns alone may stay unseen in a `negligible` share of the volume."""
     discretisation = equations.discretisation
     flags = np.zeros(len(discretisation.mesh.cells), bool)
     for block in discretisation.blocks if discretisation.formulation.axes else ():
@@ -21,7 +21,9 @@ def unseen_cells(equations: Equations, vectors: Floats) -> Bools:
             values = _leaf_values(block, equations.stages.rates(vectors)[:, -1:], equations.stages.times[-1:])
             samples = {leaf: own[0, padded] for leaf, own in values.items()}
             low, high = _bounds(block, samples)
-            flags[site.cells[block.term.features.hidden(low, high, samples), 0]] = True
+            matters = discretisation.space.shares[site.cells[:, 0]] > negligible
+            for leaf, hidden in block.term.features.hidden_in(low, high, samples).items():
+                flags[site.cells[hidden & (matters | (not isinstance(leaf, Jet))), 0]] = True
     return flags
 
 

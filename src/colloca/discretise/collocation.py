@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Floats, total
+from colloca.arrays import Floats, Ints, total
 from colloca.discretise.formulation import Formulation
 from colloca.discretise.space import Site, Space, Transfer
 from colloca.discretise.terms import MEASURE, FarCoordinate, FarJet, Place, Term
 from colloca.geometry.tree import Tree
 from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Expr, Jet, Normal
-from colloca.linalg.multifrontal import Elimination
+from colloca.linalg.elimination import Elimination
 from colloca.networks.cellwise import CellField, Slab
 from colloca.networks.sines import CellNetwork
 from colloca.networks.taylor import plan_for
@@ -27,6 +27,10 @@ from colloca.problem.regions import holding
 _OVERSAMPLING = 2
 # A group's points span a direction, and so have a linear moment along it, if they spread this far against the widest.
 _LEAST_SPREAD = 0.15
+# A seam is condensed if it has at most this share of a cell's weights as rows, and a cell has at least so many. Below
+# that, the further fronts cost more in Python than they save. A complex factorisation counts as twice as large.
+_CONDENSED_ROWS = 0.65
+_CONDENSED_FROM = 54
 LUMPED = -1
 
 Known = dict[Expr, Floats]
@@ -178,11 +182,32 @@ class Discretisation:
     def degree(self) -> int:
         return self.space.network.degree
 
+    @property
+    def _seams(self) -> tuple[Ints, Ints]:
+        """The cells on the two sides of each seam, and its number of rows."""
+        for block in self.blocks:
+            if len(block.sides) == 2:
+                return block.site.cells, block.site.sizes * len(block.term.expressions)
+        return np.empty((0, 2), int), np.arange(0)
+
+    @functools.cached_property
+    def traces(self) -> Ints:
+        """For each seam that is condensed, its trace's place among the blocks, after the cells'. For the others -1."""
+        size = self.space.cell_size
+        costly = size * (1 if self.formulation.time is None else 2) >= _CONDENSED_FROM
+        condensed = (self._seams[1] <= _CONDENSED_ROWS * size) & costly
+        return np.where(condensed, len(self.mesh.cells) + np.cumsum(condensed) - 1, -1)
+
     @functools.cached_property
     def elimination(self) -> Elimination:
-        sides = [block.site.cells for block in self.blocks if len(block.sides) == 2]
-        pairs = np.sort(np.vstack([np.empty((0, 2), int), *sides]), axis=1)[:, ::-1]
-        return Elimination.of(len(self.mesh.cells), np.unique(pairs, axis=0))
+        sides, rows = self._seams
+        condensed = self.traces >= 0
+        pairs = [np.sort(sides[~condensed], axis=1)[:, ::-1]]
+        pairs += [np.stack([self.traces, cells], axis=1)[condensed] for cells in sides.T]
+        sizes = [self.space.cell_size] * len(self.mesh.cells) + rows[condensed].tolist()
+        centres = (self.mesh.tree.low + self.mesh.tree.high)[self.mesh.cells.leaf] / 2
+        places = np.vstack([centres, centres[sides[condensed, 0]]])
+        return Elimination.of(sizes, np.unique(np.vstack(pairs), axis=0), places)
 
     def slab(self, vectors: Floats) -> Slab:
         """The problem's own unknowns, from a vector for each output in time."""

@@ -81,6 +81,13 @@ class Formulation:
         jets = [jet for term in self.terms for jet in term.jets]
         return [max((self.rate(jet) for jet in jets if jet.unknown == k), default=0) for k in range(self.count)]
 
+    def constraints(self, term: Term) -> Bools:
+        """Which of its rows are equations of lower order than the highest, and steady, as continuity is in a flow."""
+        jets = [find(Jet, expression) for expression in term.expressions]
+        orders = np.array([max((sum(jet.orders) for jet in own), default=0) for own in jets])
+        steady = np.array([not any(map(self.rate, own)) for own in jets])
+        return (orders > 0) & (orders < max(self.orders)) & steady & (term.kind == "equation")
+
     @functools.cached_property
     def orders(self) -> list[int]:
         """The highest order in space of each unknown in the equations."""
@@ -163,12 +170,27 @@ class TermBuilder:
         whole = self.problem.box.dimension
         walls = tuple(patch for patch in condition.patches if patch.oriented and patch.dimension == whole - 1)
         if walls:
-            self.add(condition.kind, names, condition.residuals, Place("wall", replace(condition, patches=walls)))
+            extra = self._constraints_for(condition)
+            place = Place("wall", replace(condition, patches=walls))
+            self.add(condition.kind, [*names, *extra.values()], [*condition.residuals, *extra], place)
         for patch in condition.patches:
             if patch not in walls:
                 fixed = {axis: patch.box.low[axis] for axis in self.base.axes if not patch.box.width[axis]}
                 place = Place("section" if fixed else "interior", None, fixed, patch.test, patch.face)
                 self.add(condition.kind, names, condition.residuals, place)
+
+    def _constraints_for(self, condition: Constraint) -> dict[Expr, str]:
+        """The equations of lower order, by name, if a condition sets an unknown of lower order alone.
+
+        A pressure on a wall stands for a traction only where the flow has no divergence. Least squares would otherwise
+        give up that constraint in a layer as thin as the cells allow.
+        """
+        orders = self.finished().orders
+        if not all(0 < orders[unknown] < max(orders) for unknown in condition.unknowns):
+            return {}
+        equations = self.terms[0]
+        lower = self.finished().constraints(equations)
+        return {each: name for each, name, chosen in zip(equations.expressions, equations.names, lower) if chosen}
 
     def add_initial(self, condition: Constraint) -> None:
         """Its place is the interior at one time, or a part of that."""

@@ -7,17 +7,18 @@ without acts only nearby, so plain least squares would not conserve. σ gives ev
 With time there is a Jacobian J_q for each order q of the time derivative. A step's matrix is J(λ) = Σ λ^q J_q.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from colloca.arrays import Floats, Numbers
+from colloca.arrays import Floats
 from colloca.discretise.collocation import LUMPED, Block, Discretisation
 from colloca.discretise.space import Batch
 
 # γ. At 30 the multipliers are slow to stop a heat sink's leak, and a larger one only costs the normal equations digits.
 MOMENT_WEIGHT = 100.0
+_CONSTRAINT_WEIGHT = 10.0  # on an equation such as continuity. It halves the error of a cavity flow
 _ROW_NUMBERS = 1 << 20  # in the rows that are formed at a time
 
 # Weighted residuals for each block, shaped (rows, times, points), or with one point if the block is averaged.
@@ -142,40 +143,6 @@ class Jacobian:
                 part.add_transposed(own, out)
         return out
 
-    def gram(self, shifts: Sequence[complex], pause: Callable[[], None]) -> list[tuple[Numbers, Numbers]]:
-        """For each λ, the cells' part of J(λ)ᴴJ(λ) without the global rows: its diagonal blocks, and those below."""
-        cells = len(self.discretisation.mesh.cells)
-        size = self.discretisation.space.cell_size
-        pairs = self.discretisation.elimination.pairs
-        keys = pairs[:, 0] * cells + pairs[:, 1]
-        kinds = [complex if np.iscomplexobj(shift) else float for shift in shifts]
-        found = [(np.zeros((cells, size, size), kind), np.zeros((len(pairs), size, size), kind)) for kind in kinds]
-        for part in self.parts:
-            for groups, rows in () if part.block.term.is_global else part.chunks():
-                pause()
-                owners = part.block.site.cells[groups]
-                for side, own in rows.items():
-                    for (diagonal, _), blocks in zip(found, _shifted(own.swapaxes(1, 2) @ own, shifts, size)):
-                        for cell, block in zip(owners[:, side].tolist(), blocks):
-                            diagonal[cell] += block
-                if len(rows) == 2:
-                    links = np.searchsorted(keys, owners.max(axis=1) * cells + owners.min(axis=1)).tolist()
-                    is_below = (owners[:, 0] > owners[:, 1]).tolist()
-                    for (_, below), blocks in zip(found, _shifted(rows[0].swapaxes(1, 2) @ rows[1], shifts, size)):
-                        for link, upright, block in zip(links, is_below, blocks):
-                            below[link] += block if upright else block.conj().T
-        return found
-
-
-def _shifted(products: Floats, shifts: Sequence[complex], size: int) -> list[Numbers]:
-    """Σ conj(λ)^q λ^r JᵀJ_qr for each λ, from the products of the rows for all the rates."""
-    rates = products.shape[1] // size
-    if rates == 1:
-        return [products] * len(shifts)
-    blocks = products.reshape(len(products), rates, size, rates, size)
-    pairs = [(q, r) for q in range(rates) for r in range(rates)]
-    return [sum(np.conj(shift) ** q * shift**r * blocks[:, q, :, r] for q, r in pairs) for shift in shifts]
-
 
 def resolution(block: Block) -> Floats:
     """ℓ, the finest length that each group's networks resolve along each axis: half a wave of the highest output."""
@@ -205,12 +172,15 @@ def _row_factors(block: Block, slopes: Floats, scales: Floats, rate: float) -> F
         whole = np.average(sizes, axis=1, weights=site.by_group(site.points.weights))[:, None]
         return MOMENT_WEIGHT / np.where(whole > 0, whole, 1.0)
     sizes = np.where(sizes > 0, sizes, np.where(sizes.any(axis=1), sizes.max(axis=1), 1.0)[:, None])
+    sizes[block.formulation.constraints(block.term)] /= _CONSTRAINT_WEIGHT
     factors = site.by_point(1 / sizes) / np.sqrt(block.space.mesh.volumes.sum())
     lengths = site.by_point(lengths.T).T
     relative = lengths / block.formulation.units
     place = block.term.place
     if place.kind in ("seam", "wall"):
         across = site.points.normals**2
-        return factors * np.sqrt(np.sum(across * lengths, axis=1)) / np.sum(across * relative, axis=1)
+        # In a short slab a jump reaches as far into the cell as the networks resolve, however thin the cell is.
+        reach = np.sum(across * relative, axis=1) if block.formulation.time is None else relative.min(axis=1)
+        return factors * np.sqrt(np.sum(across * lengths, axis=1)) / reach
     fixed = [block.formulation.axes.index(axis) for axis in place.fixed]
     return factors * np.sqrt(lengths[:, fixed].prod(axis=1)) / relative[:, fixed or slice(None)].min(axis=1, initial=1)

@@ -9,6 +9,7 @@ import math
 from colloca.discretise.formulation import Formulation
 
 _AT_THREE_DIGITS = (0, 10, 7, 5)
+_FOR_MARCHING = (0, 0, 3, 0)  # fewer cells are changed less often, and condensing makes their size cheap
 _FOR_A_DIGIT = (0, 0.7, 0.7, 0.5)
 _STAGES = ((6, 9), (4, 8), (3, 5), (3, 3))  # up to three digits, and at most
 _ABOVE_THE_ORDER = 3  # a residual needs two degrees beyond its moments
@@ -29,5 +30,6 @@ def degree_for(formulation: Formulation, tol: float) -> int:
         return 0
     digits = max(-math.log10(tol), 2.0)
     degree = round(_AT_THREE_DIGITS[dimension] + _FOR_A_DIGIT[dimension] * (digits - 3))
+    degree += _FOR_MARCHING[dimension] * (formulation.time is not None)
     order = max(formulation.orders)
     return max(min(degree, MOST_DEGREE[dimension]), order + _ABOVE_THE_ORDER + 2 * (order > 2))

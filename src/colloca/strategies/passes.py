@@ -51,6 +51,7 @@ class Control:
     finest_for_growth: float = 1 / 400  # of the range
     shortest: float = 1e-13  # of the time itself
     unseen_volume: float = 0.03  # times the allowance: a feature in the unknowns may pass unseen in that much of space
+    reference_retries: int = 6  # with shorter slabs, before the pass goes on without a reference
     merge_every: int = 8  # slabs
     merge_gain: float = 0.8  # the share of the leaves that must be left, at most, to merge for its own sake
     sudden: float = 30.0  # a mismatch of start and boundary, over the allowance, beyond which a layer forms
@@ -214,6 +215,11 @@ class _Trial:
     spatial: Floats  # by cell
 
     @property
+    def negligible(self) -> float:
+        """The share of the volume in which a feature in the unknowns may pass unseen."""
+        return CONTROL.unseen_volume * min(float(np.min(self.allowed / np.maximum(self.extent.variation, 1e-300))), 1)
+
+    @property
     def local(self) -> float:
         return float(np.hypot(self.temporal, np.linalg.norm(self.spatial)))
 
@@ -224,7 +230,7 @@ def advance(course: Course, progress: Progress) -> Progress:
     began = monitor.seconds
     marched = progress.marched
     track = _prepared(course, progress)
-    reference = progress.reference
+    failures = 0  # of the reference
     length = marched.length
     stop = course.stop_after(marched.time)
     name = course.task.formulation.problem.coordinates[course.moving.axis]
@@ -250,11 +256,15 @@ def advance(course: Course, progress: Progress) -> Progress:
         factor = _length_factor(course, trial, length)
         tree = track.discretisation.mesh.tree
         if factor > CONTROL.most_shrinking or np.linalg.norm(trial.spatial) > trial.temporal:
-            tree = _refined(step.fit, trial.spatial, unseen_cells(step.fit.equations, step.vectors))
+            tree = _refined(step.fit, trial.spatial, unseen_cells(step.fit.equations, step.vectors, trial.negligible))
         if len(tree.axis) > len(track.discretisation.mesh.tree.axis):
             track = _moved(course, track, tree, marched)
         elif factor >= CONTROL.safety:
-            break
+            followed = _followed(course, replace(progress, marched=marched), trial, end)
+            failures += followed.reference is None and (progress.reference is not None or not marched.slabs)
+            if followed.reference or not 0 < failures <= CONTROL.reference_retries:
+                break
+            factor = 0.5
         else:
             track = replace(track, linearisation=None)
         length *= min(factor, 1.0) if factor < CONTROL.safety else 1.0
@@ -263,7 +273,6 @@ def advance(course: Course, progress: Progress) -> Progress:
         length *= factor
     if count <= 1:  # a slab that was cut short by a stop says little of the next
         length = max(length, marched.length)
-    followed = _followed(course, replace(progress, marched=marched, reference=reference), trial, end)
     marched = replace(
         followed.marched,
         breaks=(*marched.breaks, end),
@@ -370,9 +379,8 @@ def _length_factor(course: Course, trial: _Trial, length: float) -> float:
     if factor < CONTROL.safety:
         return min(factor, 0.7)
     of_sources, of_unknowns = unseen_in_time(equations, trial.step.vectors)
-    relative = float(np.min(trial.allowed / np.maximum(trial.extent.variation, 1e-300)))
     can_shrink = length > 100 * CONTROL.shortest * max(abs(equations.stages.time), course.span)
-    if can_shrink and (of_sources > 0 or of_unknowns > CONTROL.unseen_volume * min(relative, 1)):
+    if can_shrink and (of_sources > 0 or of_unknowns > trial.negligible):
         return 0.4
     if factor * length > CONTROL.finest_for_growth * course.span:
         slopes = equations.slopes(trial.step.vectors, stage=-1)

@@ -37,9 +37,22 @@ def where_to_cut(discretisation: Discretisation, vectors: Floats, scales: Floats
     along = gains >= _ANISOTROPY * gains.max(axis=1, keepdims=True)
     relative = space.mesh.widths / discretisation.formulation.units
     along &= relative * _ASPECT > np.max(relative * along, axis=1, keepdims=True)
-    shares = np.where(np.abs(centres) > _GATHERED, 0.5 + np.sign(centres) * (0.5 - _GRADING), 0.5)
+    graded = (np.abs(centres) > _GATHERED) & _at_flats(discretisation, centres > 0)
+    shares = np.where(graded, 0.5 + np.sign(centres) * (0.5 - _GRADING), 0.5)
     longest = relative * _CUT_ASPECT > relative.max(axis=1, keepdims=True)
     return np.where(space.mesh.cut[:, None], 0.5 * longest, shares * along)
+
+
+def _at_flats(discretisation: Discretisation, upper: Bools) -> Bools:
+    """Whether that end of each cell is in the plane of a wall or an interface. Elsewhere, halves keep faces whole."""
+    layout = discretisation.formulation.layout
+    mesh = discretisation.mesh
+    ends = np.where(upper, mesh.tree.high[mesh.cells.leaf], mesh.tree.low[mesh.cells.leaf])
+    found = np.zeros(ends.shape, bool)
+    for axis, periodic in enumerate(discretisation.formulation.periodic):
+        walls = [] if periodic else [layout.low[axis], layout.high[axis]]
+        found[:, axis] = np.isin(ends[:, axis], [*walls, *layout.flats.low[layout.flats.axis == axis, axis]])
+    return found
 
 
 def refined(discretisation: Discretisation, marked: Bools, shares: Floats) -> Tree:

@@ -16,6 +16,7 @@ from colloca.networks.trial import Trial
 from colloca.training.history import History
 
 _SAVE_EVERY = 2.0  # seconds, or a fiftieth of the time so far, or twenty times what saving takes
+_FIRST_SAVE = 0.5  # seconds: a solve that is over by then is written only once
 _NEWS_EVERY = 0.05  # seconds
 
 
@@ -45,7 +46,7 @@ class Monitor:
         self.decisions: list[str] = []
         self.snapshot: Callable[[], Any] | None = None  # the strategy's outcome so far
         self.keep: Callable[[Any], None] | None = None  # saves that
-        self._due = 0.0
+        self._due = _FIRST_SAVE
 
     @property
     def seconds(self) -> float:

@@ -17,8 +17,11 @@ from colloca.discretise.magnitudes import norms_of
 from colloca.linalg.multifrontal import NotPositiveDefinite
 
 _MEMORY = 8  # steps that are mixed
-_SLOW = 0.5  # a contraction beyond which a new factorisation costs less than going on
-_PATIENCE = 4  # steps without a gain, after which a linear problem is at its rounding floor
+_SLOW = 0.5  # a step that gains less than this is slow
+_DIVERGING = 10.0
+_STEP_COST = 10  # operations that take as long as a step does for each entry of the factor
+_MOST_PATIENCE = 12
+_PATIENCE = 4  # slow steps, after which a linear problem is at its rounding floor
 _ROUNDING = 1e-14
 _MULTIPLIER_UPDATES = 3
 _INNER_GAIN = 1e-3  # in the step, between two of those
@@ -30,7 +33,7 @@ class Effort:
     target: float  # the length of a step, over the unknowns' scales, that counts as converged
     factorisations: int = 12
     least_damping: float = 0.02
-    steps: int = 60
+    steps: int = 40  # on one factorisation
     allowed: Floats | None = None  # a bound for each unknown's step as well
 
     def is_met(self, iterate: "_Iterate", linearisation: Linearisation) -> bool:
@@ -80,63 +83,90 @@ def gauss_newton(
     equations: Equations, start: Floats, effort: Effort, pause: Callable[[], None], old: Linearisation | None = None
 ) -> Fit | None:
     """None if the equations are not finite at the start. `old` is a linearisation on the same space, to try first."""
+    vectors = start
     residuals = equations.residuals(start)
-    if not all(np.isfinite(own.sum()) for own in residuals):
-        return None
-    try:
-        linearisation = old or equations.linearise(start, residuals, pause)
-    except NotPositiveDefinite:
-        return None
-    now = _Iterate.at(start, residuals, linearisation)
-    exact = equations.linear and not old and not equations.discretisation.formulation.changing
-    fresh = not old  # whether the linearisation is at `now`
-    factorisations = int(fresh)
-    history = [(now.vectors, now.step)]
+    linearisation = old
+    factorisations = steps = 0
     damping = 1.0
-    stalls = 0
-    if effort.is_met(now, linearisation):
-        return Fit(equations, start, linearisation, now.rows, now.step, True, 0)
-    for steps in range(1, effort.steps + 1):
+    while all(np.isfinite(own.sum()) for own in residuals):
+        fresh = linearisation is None
+        if linearisation is None:
+            try:
+                linearisation = equations.linearise(vectors, residuals, pause)
+            except NotPositiveDefinite:
+                return None
+            factorisations += 1
+        now = _Iterate.at(vectors, residuals, linearisation)
+        exact = fresh and equations.linear and not equations.discretisation.formulation.changing
+        first = None
+        if fresh and not exact and not effort.is_met(now, linearisation) and now.length >= _NOISE:
+            first, damping = _damped(equations, linearisation, now, min(1.0, 3 * damping), effort, pause)
+            steps += 1
+            if first is None:
+                return Fit(equations, now.vectors, linearisation, now.rows, now.step, False, steps)
+        if first and (damping < 1 or first.length > _SLOW * now.length):  # still far: the Jacobian has changed much
+            now = first
+        else:
+            patience = _PATIENCE if exact else _patience(linearisation)
+            now, taken = _chord(equations, linearisation, [now, *filter(None, [first])], effort, patience, pause)
+            steps += taken
+        converged = effort.is_met(now, linearisation) or now.length < (np.inf if exact else _NOISE)
+        if converged or factorisations == effort.factorisations:
+            return Fit(equations, now.vectors, linearisation, now.rows, now.step, converged, steps)
+        vectors, residuals = now.vectors, now.residuals
+        linearisation = None  # so that two factorisations are never held here
+    return None
+
+
+def _damped(
+    equations: Equations,
+    linearisation: Linearisation,
+    now: _Iterate,
+    damping: float,
+    effort: Effort,
+    pause: Callable[[], None],
+) -> tuple[_Iterate | None, float]:
+    """The longest share λ of the step after which the next is shorter by λ/4 or more, and that share."""
+    while damping >= effort.least_damping:
         pause()
-        vectors = _mixed(history, linearisation.metric) if damping == 1 else now.vectors + damping * now.step
+        vectors = now.vectors + damping * now.step
         trial = _Iterate.at(vectors, equations.residuals(vectors), linearisation)
-        contraction = trial.length / max(now.length, 1e-300)
-        accepted = contraction < 1 - damping / 4 or effort.is_met(trial, linearisation)
-        if exact or trial.length < _NOISE:
-            now = trial if trial.length < now.length else now
-            stalls = 0 if accepted else stalls + 1
-            history = [*history[1 - _MEMORY :], (trial.vectors, trial.step)]
-            if effort.is_met(now, linearisation) or stalls == _PATIENCE or trial.length == np.inf:
-                return Fit(equations, now.vectors, linearisation, now.rows, now.step, now.length < np.inf, steps)
-            continue
-        if accepted:
-            now = trial
-            fresh = False
-            if effort.is_met(now, linearisation):
-                return Fit(equations, now.vectors, linearisation, now.rows, now.step, True, steps)
-            if contraction < _SLOW and damping == 1:
-                history = [*history[1 - _MEMORY :], (now.vectors, now.step)]
-                continue
-            damping = min(1.0, 3 * damping)
-        elif fresh:
-            damping /= 3
-            if damping < effort.least_damping:
-                break
-            continue
-        if factorisations == effort.factorisations:
+        if trial.length < (1 - damping / 4) * now.length:
+            return trial, damping
+        damping /= 3
+    return None, damping
+
+
+def _chord(
+    equations: Equations,
+    linearisation: Linearisation,
+    iterates: list[_Iterate],
+    effort: Effort,
+    patience: int,
+    pause: Callable[[], None],
+    multipliers: Rows | None = None,
+) -> tuple[_Iterate, int]:
+    """Mixed steps on one factorisation, until more than `patience` were slow. Returns the best, and their number."""
+    history = [(each.vectors, each.step) for each in iterates]
+    best = iterates[-1]
+    taken = slow = 0
+    while not effort.is_met(best, linearisation) and slow <= patience and taken < effort.steps:
+        pause()
+        vectors = _mixed(history, linearisation.metric)
+        trial = _Iterate.at(vectors, equations.residuals(vectors), linearisation, multipliers)
+        taken += 1
+        if not trial.length < _DIVERGING * best.length:
             break
-        del linearisation, old  # so that two factorisations are never held
-        old = None
-        try:
-            linearisation = equations.linearise(now.vectors, now.residuals, pause)
-        except NotPositiveDefinite:
-            return None
-        now = _Iterate.at(now.vectors, now.residuals, linearisation)
-        exact = equations.linear and not equations.discretisation.formulation.changing
-        fresh = True
-        factorisations += 1
-        history = [(now.vectors, now.step)]
-    return Fit(equations, now.vectors, linearisation, now.rows, now.step, False, steps)
+        slow += trial.length > _SLOW * best.length
+        best = min(best, trial, key=lambda each: each.length)
+        history = [*history[1 - _MEMORY :], (trial.vectors, trial.step)]
+    return best, taken
+
+
+def _patience(linearisation: Linearisation) -> int:
+    """How many slow steps cost about a quarter of a new factorisation."""
+    elimination = linearisation.jacobian.discretisation.elimination
+    return min(int(elimination.operations / (4 * _STEP_COST * elimination.entries)), _MOST_PATIENCE)
 
 
 def conserving(fit: Fit, effort: Effort, pause: Callable[[], None]) -> Fit:
@@ -153,18 +183,10 @@ def conserving(fit: Fit, effort: Effort, pause: Callable[[], None]) -> Fit:
         now = _Iterate.at(vectors, residuals, linearisation, multipliers)
         if now.length <= effort.target:
             break
-        history = [(now.vectors, now.step)]
-        first = now.length
-        while now.length > max(effort.target, _INNER_GAIN * first) and len(history) < _MEMORY:
-            pause()
-            vectors = _mixed(history, linearisation.metric)
-            trial = _Iterate.at(vectors, fit.equations.residuals(vectors), linearisation, multipliers)
-            history.append((trial.vectors, trial.step))
-            if trial.length == np.inf:
-                return fit
-            now = min(now, trial, key=lambda each: each.length)
+        inner = replace(effort, target=max(effort.target, _INNER_GAIN * now.length))
+        now, taken = _chord(fit.equations, linearisation, [now], inner, _PATIENCE, pause, multipliers)
         vectors, residuals = now.vectors, now.residuals
-        steps += len(history) - 1
+        steps += taken
         multipliers = [old + left for old, left in zip(multipliers, linearisation.jacobian.moment_parts(now.rows))]
     return replace(fit, vectors=now.vectors, rows=now.rows, step=now.step, steps=steps)
 
