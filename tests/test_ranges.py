@@ -51,7 +51,7 @@ def test_the_map_has_its_inverse(ends):
 def test_a_charged_ball_in_open_space():
     solution = solved(charged_ball(outputs={"flux": "value(r^2*V_r, r = 5*R)"}))
     assert solution(r=[0, 5e-4, 2e-3, 1, INF]) == pytest.approx([1.5, 1.375, 0.5, 1e-3, 0], abs=3e-5)
-    assert solution("flux", r=0) == pytest.approx(-1e-3, rel=2e-5)
+    assert solution.outputs["flux"].value == pytest.approx(-1e-3, rel=2e-5)
 
 
 def test_a_radius_that_starts_above_zero_has_a_boundary_there():
@@ -77,7 +77,7 @@ def test_a_density_is_normalised_over_the_whole_line():
 def test_hydrogen():
     solution = solved(Problem.load(catalogue()["hydrogen"]), 1e-4)
     assert solution.report["inferred"]["E"]["value"] == pytest.approx(-0.5, rel=1e-4)
-    assert solution("mean_radius", r=0) == pytest.approx(1.5, rel=2e-4)
+    assert solution.outputs["mean_radius"].value == pytest.approx(1.5, rel=2e-4)
 
 
 def test_a_point_load_on_the_whole_line():
@@ -144,6 +144,23 @@ def test_both_ends_move_as_prescribed():
     assert solution("value(u, t = 1, x = 1 + t^2)", t=0, x=0) == pytest.approx(math.sin(2) / math.e, abs=2e-5)
     assert solution("integral(1, t, x)", t=0, x=0) == pytest.approx(1 + 1 / 2 + 1 / 3)
     assert solution("integral(u)", t=1, x=0) == pytest.approx((math.cos(1) - math.cos(2)) / math.e, rel=1e-4)
+
+
+def test_time_ends_at_a_landing():
+    conditions = ["y = 10 at t = 0", "y_t = 0 at t = 0", "y = 0 at t = landing"]
+    keys = dict(domain={"t": [0, "landing"]}, infer={"landing": {"guess": 1}})
+    solution = solved(Problem(unknowns="y", equations="y_tt = -9.81", conditions=conditions, **keys))
+    assert solution.report["inferred"]["landing"]["value"] == pytest.approx(math.sqrt(20 / 9.81), rel=1e-5)
+
+
+def test_a_range_that_shrinks_to_nothing_fails():
+    problem = Problem(
+        unknowns={"u": ["t", "x"], "s": ["t"]},
+        equations=["u_t = u_xx", "s_t = -1"],
+        conditions=["u = 1 on boundary", "u = 1 at t = 0", "s = 1.5 at t = 0"],
+        domain={"t": [0, 2], "x": [0, "s"]},
+    )
+    assert attempt(problem, tol=1e-4).status == "failed"
 
 
 def test_a_range_ends_at_an_inferred_constant():

@@ -18,6 +18,7 @@ from colloca.language.maps import Map, Moving, Unbounded
 from colloca.language.nodes import Coordinate, Delta, Derived, Expr, Held, Jet, Normal, Positive, find
 from colloca.language.scope import Scope
 from colloca.problem.regions import Constraint
+from colloca.problem.unbounded import scaled
 
 Ranges = Mapping[str, Sequence[str | float]]
 Evaluate = Callable[[Sequence[Expr], Floats], Floats]  # a solution's values of expressions, at points of the box
@@ -93,6 +94,19 @@ def _moving(axis: int, low: Expr, high: Expr, scope: Scope) -> Moving:
     if (high - low).is_zero:
         raise InputError("its ends are the same. Put the smaller bound first, and the larger second.")
     return Moving(axis, low, high)
+
+
+def without_denominators(equation: Constraint, scope: Scope) -> Constraint:
+    """u_ηη/L² = f as u_ηη = L²·f, where the length L is an inferred constant.
+
+    In the first form L has no effect while u is flat, as it is at the start, so Newton's method could not move it.
+    """
+    inferred = [each for each in scope.maps.values() if find(Jet, each.stretch) and not scope.free_axes(each.stretch)]
+    factors = []
+    for residual in equation.residuals:
+        jets = find(Jet, residual)
+        factors.append(sp.Mul(*(each.stretch ** max(jet.orders[each.axis] for jet in jets) for each in inferred)))
+    return scaled(equation, factors)
 
 
 def box_points(points: Floats, maps: Mapping[int, Map], values_of: Evaluate) -> Floats:

@@ -18,6 +18,7 @@ from colloca.language.units import read_unit
 from colloca.problem.costs import Cost, squares
 from colloca.problem.domain import Domain
 from colloca.problem.patches import Patch
+from colloca.problem.ranges import without_denominators
 from colloca.problem.regions import Constraint, inside_range, locate
 from colloca.problem.schema import Statement
 from colloca.problem.unbounded import refuse_divergent, unbounded_maps, weighted, with_limits
@@ -150,7 +151,9 @@ def read_equations(statement: Statement, reader: Reader, domain: Domain) -> tupl
             residuals = _constraining(interior(written, domain.box, reader.scope))
             written = tuple(map(reader.scope.in_box, written))
         equation = Constraint(name, text, "equation", residuals, (domain.interior,), written)
-        equations.append(weighted(equation, reader.scope, domain.box) if reader.scope.maps else equation)
+        if reader.scope.maps:
+            equation = without_denominators(weighted(equation, reader.scope, domain.box), reader.scope)
+        equations.append(equation)
     return tuple(equations)
 
 

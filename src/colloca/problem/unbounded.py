@@ -199,6 +199,10 @@ def weighted(constraint: Constraint, scope: Scope, box: Box) -> Constraint:
     """Each residual with the weight that keeps it in force far out."""
     with located(str(constraint)):
         weights = [_weight(residual, constraint.patches, scope, box) for residual in constraint.residuals]
+    return scaled(constraint, weights)
+
+
+def scaled(constraint: Constraint, weights: Sequence[Expr]) -> Constraint:
     return replace(
         constraint,
         residuals=tuple(map(operator.mul, weights, constraint.residuals)),
