@@ -15,7 +15,7 @@ import numpy as np
 from colloca.assess.diagnosis import Diagnosis
 from colloca.assess.judgement import relative_error, with_outputs
 from colloca.assess.outputs import reported
-from colloca.assess.verdict import Outcome
+from colloca.assess.verdict import Outcome, Verdict
 from colloca.errors import PeerLost
 from colloca.linalg.machine import Machine, tuned
 from colloca.networks.cellwise import CellField
@@ -68,7 +68,14 @@ class Solver:
         reasons = [
             _STOPPED if monitor.stopped and each.kind == "out-of-time" else each for each in outcome.verdict.diagnosis
         ]
+        if outcome.verdict.status != "failed" and (message := self._vanished_range(outcome)):
+            reasons = [Diagnosis("no-solution", message)]
+            outcome = dataclasses.replace(outcome, verdict=Verdict("failed", None))
         return self._kept(outcome, reasons)
+
+    def _vanished_range(self, outcome: Outcome) -> str | None:
+        """The mapped equations go on solving when a moving range has shrunk through nothing."""
+        return self.problem.collapse(Solution(self.problem, outcome.field, {}, self.monitor.history).evaluate)
 
     def _outcome(self, state: State | None) -> Outcome:
         goal = min(self.tol, _LOOSEST)

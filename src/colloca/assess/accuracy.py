@@ -12,7 +12,9 @@ from colloca.discretise.magnitudes import judged_shares, moments_of, norms_of
 
 # If the reference's error is ρ times the candidate's, the candidate's is at most their distance over 1 - ρ.
 SAFETY = 1.25
-_MOST_CONTRACTION = 0.8  # ρ. Beyond it the reference vouches for little, and the residual is charged in full
+_MOST_CONTRACTION = 0.95
+_SLOW = 0.8  # a ρ beyond which the reference vouches for little, and its residual is charged in full
+_DOMINANT = 0.4  # of the reference's indicators
 _LEAST_CHARGE = 0.01  # of the reference's own indicators, against a chance agreement of the two
 _ROUNDING = 4 * np.finfo(float).eps
 
@@ -28,7 +30,7 @@ class Level:
     unsettled: Floats  # how far one more Newton step would move each
     indicators: Floats  # by cell, of the fields' error in units of their scales
     centres: Floats  # of the residual in each cell
-    unseen: Bools  # the cells in which a narrow feature lies between the points
+    unseen: Bools  # by cell and axis, where a narrow feature or a short wave lies between the points
     worst: tuple[str, Floats]  # the equation or condition with the largest residual, and where
     stability: Stability | None = None
     imbalance: tuple[float, float] = (0.0, 0.0)
@@ -57,9 +59,9 @@ def compare(candidate: Level, reference: Level, differences: Floats) -> Accuracy
     count = len(discretisation.formulation.problem.unknowns)
     shares = judged_shares(discretisation)
     left = float(reference.indicators.sum())
-    contraction = left / max(float(candidate.indicators.sum()), 1e-300)
+    contraction = _contraction(candidate, reference)
     factor = safety_factor(contraction)
-    charge = _LEAST_CHARGE if contraction < _MOST_CONTRACTION else 1.0
+    charge = _LEAST_CHARGE if contraction < _SLOW else 1.0
     mean, deviation = moments_of(discretisation, reference.vectors, shares)
     amplification = 1 + (reference.stability.constant if reference.stability else 0)
     error = factor * norms_of(discretisation, differences, shares) + reference.unsettled
@@ -69,6 +71,17 @@ def compare(candidate: Level, reference: Level, differences: Floats) -> Accuracy
     scale = error_scale(mean, deviation, error, reference.natural)
     worst = np.argmax(np.nan_to_num(error / scale, nan=np.inf)[:, :count].max(axis=1))
     return Accuracy(error[worst, :count], scale[worst, :count], factor, contraction)
+
+
+def _contraction(candidate: Level, reference: Level) -> float:
+    """ρ, from the indicators. One cell that converges slowly, at a strong singularity, is not lost among the others."""
+    cells = candidate.discretisation.mesh.cells
+    owners = cells.locate(reference.discretisation.mesh.cells.anchors, candidate.discretisation.formulation.layout.regions)
+    left = np.bincount(owners, reference.indicators, len(cells))
+    whole = left.sum() / max(candidate.indicators.sum(), 1e-300)
+    worst = np.argmax(left)
+    dominant = left[worst] > _DOMINANT * left.sum()
+    return float(max(whole, dominant * left[worst] / max(candidate.indicators[worst], 1e-300)))
 
 
 def safety_factor(contraction: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from colloca.arrays import Array, rms
 from colloca.assess import slices
-from colloca.assess.layers import hidden_layers
+from colloca.assess.layers import hidden_layers, passes_unseen
 from colloca.assess.leaks import leak
 from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
@@ -91,9 +91,12 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         stability = max(stability, FREE)
     if leaking := leak(sampler.system, witness):
         stability = max(stability, FREE)
+    if passes_unseen(held_out, witness):
+        remaining = np.inf
     truth, inherited = local, 0.0
     if legacy and fit.factors:
-        witness, held_out, remaining = refitted(fit, legacy.system.blocks)
+        witness, held_out, refitted_residual = refitted(fit, legacy.system.blocks)
+        remaining = refitted_residual if np.isfinite(remaining) else remaining
         truth = values(witness, points)
         # What earlier witnesses got wrong grows as the carried error does, and dies away if that does.
         now, before = (

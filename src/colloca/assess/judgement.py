@@ -7,11 +7,12 @@ import numpy as np
 from colloca.arrays import Floats
 from colloca.assess import diagnosis
 from colloca.assess.accuracy import Accuracy, Level, compare
+from colloca.assess.estimate import SAFETY
 from colloca.assess.diagnosis import Diagnosis
 from colloca.assess.outputs import Output, assess_outputs
 from colloca.assess.verdict import USABLE, Outcome, Verdict
 from colloca.discretise.collocation import whole_coordinates
-from colloca.discretise.magnitudes import sizes_of
+from colloca.discretise.magnitudes import norms_of, sizes_of
 from colloca.networks.cellwise import CellField
 from colloca.networks.trial import values
 from colloca.problem.problem import Problem
@@ -23,12 +24,13 @@ _QUADRATURE_SHARE = 0.5
 class Posedness:
     """A slender beam's stability constant is up to about 1e5, and a free mode's grows until rounding stops it."""
 
-    free: float = 1e8
+    free: float = 1e11
     lost: float = 0.9
     suspect: float = 3.0  # below this, a constant need not have settled
     settled: float = 3.0  # the most that a settled constant grows by in the reference
     runaway: float = 1e4  # a change in size, from candidate to reference or against the data, that only resonance gives
     moment_share: float = 0.7  # of the residual. The multipliers leave next to none if the equations can hold
+    rounding: float = 1e-11  # of the unknowns, offsets included: an imbalance below this may be rounding
     unmoved: float = 0.15  # a reference this near, with the same imbalance, shows that refining will not remove it
 
 
@@ -73,7 +75,7 @@ def with_outputs(problem: Problem, outcome: Outcome, tol: float) -> Outcome:
     verdict = outcome.verdict
     if not problem.outputs or outcome.outputs is not None or verdict.status == "failed":
         return outcome
-    outputs = assess_outputs(problem, outcome.field, outcome.reference, outcome.findings["error_factor"], tol)
+    outputs = assess_outputs(problem, outcome.field, outcome.reference, outcome.findings.get("error_factor", SAFETY), tol)
     missed = [name for name, each in outputs.items() if not relative_error(each) <= tol]
     if missed and verdict.status == "converged":
         verdict = replace(verdict, status="inaccurate", diagnosis=(diagnosis.inaccurate_output(missed[0]),))
@@ -96,7 +98,7 @@ def judge_level(candidate: Level, reference: Level, differences: Floats, tol: fl
         and reference.stability
         and reference.stability.constant > max(policy.suspect, policy.settled * candidate.stability.constant)
     )
-    unsettled |= _is_free(reference, policy)
+    unsettled |= is_free(reference, policy)
     if fault or unsettled or reference.unseen.any():
         accuracy = replace(accuracy, error=np.inf + accuracy.error)
     fields = [level.discretisation.field(level.vectors[0]) for level in (candidate, reference)]
@@ -104,7 +106,8 @@ def judge_level(candidate: Level, reference: Level, differences: Floats, tol: fl
     return replace(judgement, fault=fault, unsettled=unsettled)
 
 
-def _is_free(level: Level, policy: Posedness) -> bool:
+def is_free(level: Level, policy: Posedness = Posedness()) -> bool:
+    """Whether some change costs no residual, as far as its factorisation can tell."""
     return bool(level.stability and (level.stability.constant > policy.free or level.stability.lost > policy.lost))
 
 
@@ -113,7 +116,7 @@ def _fault(candidate: Level, reference: Level, differences: Floats, tol: float, 
     formulation = discretisation.formulation
     size, share = reference.imbalance
     unbalanced = share > policy.moment_share and size > max(tol, 0.5 * candidate.imbalance[0])
-    if reference.stability and _is_free(candidate, policy) and _is_free(reference, policy):
+    if reference.stability and is_free(candidate, policy) and is_free(reference, policy):
         points = whole_coordinates(formulation, discretisation.space.inside.points.points, 0.0)
         points = points[:: len(points) // 5000 + 1]
         mode = values(discretisation.field(reference.stability.mode), points)
@@ -121,6 +124,7 @@ def _fault(candidate: Level, reference: Level, differences: Floats, tol: float, 
         ran_away = (sizes_of(discretisation, reference.vectors) > policy.runaway * reference.driven).all()
         return diagnosis.free_mode(formulation.problem, points, mode, unbalanced or bool(ran_away))
     moved = sizes_of(discretisation, differences) / reference.scales
-    if unbalanced and moved[list(formulation.fields)].max() < policy.unmoved:
+    rounding = policy.rounding * np.max(norms_of(discretisation, reference.vectors) / reference.scales)
+    if unbalanced and formulation.smooth and size > rounding and moved[list(formulation.fields)].max() < policy.unmoved:
         return diagnosis.unbalanced()
     return None

@@ -7,9 +7,11 @@ inside, and bisection finds it. This is the flux balance over a box, for equatio
 import numpy as np
 
 from colloca.arrays import Array, Rng
+from colloca.discretise.batch import Batch
 from colloca.discretise.system import System
-from colloca.language.nodes import raised_orders
-from colloca.networks.trial import Trial
+from colloca.language.features import Features
+from colloca.language.nodes import Coordinate, Jet, raised_orders
+from colloca.networks.trial import Field, Trial
 
 _SEGMENTS, _SUSPECTS, _LENGTH = 600, 16, 0.02
 
@@ -55,3 +57,21 @@ def hidden_layers(trial: Trial, system: System, rng: Rng) -> Array:
             starts = np.concatenate([starts[worst], middles])
             left, right = np.hstack([left[:, worst], middle]), np.hstack([middle, right[:, worst]])
     return np.concatenate(found)
+
+
+def passes_unseen(batch: Batch, field: Field) -> bool:
+    """Whether a coefficient has a narrow feature in the range that an unknown sweeps, which no point of a batch sees."""
+    equations = batch.groups[0]
+    formula = equations.block.formula
+    features = Features(formula.expressions)
+    jets = [leaf for leaf in features.leaves if isinstance(leaf, Jet)]
+    if not jets or any(type(leaf) not in (Jet, Coordinate) for leaf in features.leaves):
+        return False
+    points = np.vstack([group.site.points for group in batch.groups])  # the equations' come first
+    values = field.jets(points, formula.plan)
+    known = {jet: values[formula.plan.index(jet.orders), :, jet.unknown] for jet in jets}
+    known |= {leaf: points[:, leaf.axis] for leaf in features.leaves if leaf not in jets}
+    low = {leaf: own.min(keepdims=True) for leaf, own in known.items()}
+    high = {leaf: own.max(keepdims=True) for leaf, own in known.items()}
+    hidden = features.hidden_in(low, high, {leaf: own[None, : len(equations.site.points)] for leaf, own in known.items()})
+    return any(hidden[jet].any() for jet in jets)

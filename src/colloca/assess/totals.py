@@ -13,6 +13,7 @@ from colloca.assess.accuracy import Accuracy, error_scale, safety_factor
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.magnitudes import judged_shares, moments_of, norms_of
 
+_MOST_CONTRACTION = 0.8  # local errors near rounding, or near Newton's tolerance, do not contract at all
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -58,7 +59,7 @@ class Totals:
     def accuracy(self, count: int) -> Accuracy:
         """Of the first `count` unknowns."""
         contraction = (self.reference_local / max(self.local, 1e-300)) ** 0.5
-        factor = safety_factor(contraction)
+        factor = safety_factor(min(contraction, _MOST_CONTRACTION))
         mean, deviation = np.asarray(self.mean), np.sqrt(self.variance)
         error = factor * np.sqrt(self.squared_distance) + _ROUNDING * np.hypot(mean, deviation)
         scale = error_scale(mean, deviation, error, np.asarray(self.natural))

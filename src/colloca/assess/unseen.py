@@ -11,20 +11,35 @@ _REACH = 0.06  # of their spread: how far past its outermost Gauss points a grou
 
 
 def unseen_cells(equations: Equations, vectors: Floats, negligible: float = 0.0) -> Bools:
-    """At the last stage. A feature in the unknowns alone may stay unseen in a `negligible` share of the volume."""
+    """By cell and axis, at the last stage. One in the unknowns may stay unseen in a `negligible` share of space."""
     discretisation = equations.discretisation
-    flags = np.zeros(len(discretisation.mesh.cells), bool)
-    for block in discretisation.blocks if discretisation.formulation.axes else ():
+    axes = discretisation.formulation.axes
+    flags = np.zeros(discretisation.mesh.widths.shape, bool)
+    for block in discretisation.blocks if axes else ():
         if block.term.features and block.term.kind != "interface":
-            site = block.site
-            padded = site.starts[:-1, None] + np.arange(site.sizes.max()) % site.sizes[:, None]
-            values = _leaf_values(block, equations.stages.rates(vectors)[:, -1:], equations.stages.times[-1:])
-            samples = {leaf: own[0, padded] for leaf, own in values.items()}
+            rates = equations.stages.rates(vectors)[:, -1:]
+            samples = _by_group(block, rates, equations.stages.times[-1:])
             low, high = _bounds(block, samples)
-            matters = discretisation.space.shares[site.cells[:, 0]] > negligible
+            if block.term.place.kind == "interior" and any(isinstance(leaf, Jet) for leaf in samples):
+                on_faces = _by_group(block.stretched, rates, equations.stages.times[-1:])
+                own = np.argsort(block.stretched.site.cells[:, 0])[np.argsort(np.argsort(block.site.cells[:, 0]))]
+                for jet in (leaf for leaf in samples if isinstance(leaf, Jet)):
+                    low[jet] = np.minimum(low[jet], on_faces[jet][own].min(axis=1))
+                    high[jet] = np.maximum(high[jet], on_faces[jet][own].max(axis=1))
+            cells = block.site.cells[:, 0]
             for leaf, hidden in block.term.features.hidden_in(low, high, samples).items():
-                flags[site.cells[hidden & (matters | (not isinstance(leaf, Jet))), 0]] = True
+                if isinstance(leaf, Jet):
+                    flags[cells[hidden & (discretisation.space.shares[cells] > negligible)]] = True
+                elif isinstance(leaf, Coordinate) and leaf.axis in axes:
+                    flags[cells[hidden], axes.index(leaf.axis)] = True
     return flags
+
+
+def _by_group(block: Block, rates: Floats, times: Floats) -> dict[Expr, Floats]:
+    """The leaves' values at one time, shaped (groups, points). A small group repeats its points."""
+    site = block.site
+    padded = site.starts[:-1, None] + np.arange(site.sizes.max()) % site.sizes[:, None]
+    return {leaf: values[0, padded] for leaf, values in _leaf_values(block, rates, times).items()}
 
 
 def unseen_in_time(equations: Equations, vectors: Floats) -> tuple[float, float]:
@@ -68,16 +83,11 @@ def _leaf_values(block: Block, rates: Floats, times: Floats) -> dict[Expr, Float
 def _bounds(block: Block, samples: dict[Expr, Floats]) -> tuple[dict[Expr, Floats], dict[Expr, Floats]]:
     mesh = block.space.mesh
     leaves = mesh.cells.leaf[block.site.cells[:, 0]]
-    low, high = {}, {}
-    for leaf, values in samples.items():
-        reach = 0 if isinstance(leaf, Normal) else _REACH * np.ptp(values, axis=1)
-        low[leaf] = values.min(axis=1) - reach
-        high[leaf] = values.max(axis=1) + reach
-        if isinstance(leaf, Coordinate) and leaf.axis in block.formulation.axes:
-            axis = block.formulation.axes.index(leaf.axis)
-            low[leaf] = np.maximum(low[leaf], mesh.tree.low[leaves, axis])
-            high[leaf] = np.minimum(high[leaf], mesh.tree.high[leaves, axis])
-        elif isinstance(leaf, Jet):  # it stops short of a value that it nowhere reaches, such as 0 for a density
-            low[leaf] = np.maximum(low[leaf], values.min())
-            high[leaf] = np.minimum(high[leaf], values.max())
+    low = {leaf: values.min(axis=1) for leaf, values in samples.items()}
+    high = {leaf: values.max(axis=1) for leaf, values in samples.items()}
+    for place, axis in enumerate(block.formulation.axes):
+        if (leaf := Coordinate.of(axis)) in samples:
+            reach = _REACH * (high[leaf] - low[leaf])
+            low[leaf] = np.maximum(low[leaf] - reach, mesh.tree.low[leaves, place])
+            high[leaf] = np.minimum(high[leaf] + reach, mesh.tree.high[leaves, place])
     return low, high

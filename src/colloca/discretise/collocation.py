@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -126,6 +126,17 @@ class Block:
         for slope, values in zip(self.term.slopes, slopes):
             change[slope.row] += values * jets[slope.jet]
         return change
+
+    @functools.cached_property
+    def stretched(self) -> "Block":
+        """With each whole cell's points moved apart until the outermost lie on its faces."""
+        mesh = self.space.mesh
+        points = self.site.points
+        cells = points.cells[:, 0]
+        centres = (mesh.cells.low + mesh.cells.high)[cells] / 2
+        outermost = np.polynomial.legendre.leggauss(mesh.order)[0][-1]
+        moved = np.where(mesh.cut[cells, None], points.points, centres + (points.points - centres) / outermost)
+        return Block(self.formulation, self.space, self.term, replace(points, points=moved))
 
     def moment_part(self, rows: Floats) -> Floats:
         """QQᵀ·rows. A global row is a moment itself."""

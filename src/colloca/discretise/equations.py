@@ -8,7 +8,7 @@ import numpy as np
 
 from colloca.arrays import Floats
 from colloca.discretise.collocation import Discretisation, Known
-from colloca.discretise.factoring import factorise
+from colloca.discretise.factoring import factorise, factorise_precisely
 from colloca.discretise.jacobian import Jacobian, Rows
 from colloca.discretise.magnitudes import Balance, sizes_of
 from colloca.discretise.stages import Stages
@@ -55,6 +55,7 @@ class Equations:
     stages: Stages
     strength: float = 1.0
     base: Floats | None = None
+    precise: bool = False  # whether steady equations are too ill-conditioned for their normal form
 
     @property
     def linear(self) -> bool:
@@ -106,5 +107,5 @@ class Equations:
         balance = Balance(self.discretisation, vectors, slopes, rate)
         scales = balance.scales(sizes_of(self.discretisation, vectors), residuals)
         jacobian = Jacobian.of(self.discretisation, slopes, scales, rate)
-        factors = factorise(jacobian, self.stages.shifts, pause)
+        factors = [factorise_precisely(jacobian)] if self.precise else factorise(jacobian, self.stages.shifts, pause)
         return Linearisation(jacobian, factors, self.stages, scales, balance)

@@ -14,12 +14,15 @@ from colloca.arrays import Floats, Ints, Numbers
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.jacobian import Jacobian
 from colloca.linalg.bordered import Bordered, Factorisation
+from colloca.linalg.dense import DenseQR
 from colloca.linalg.elimination import Elimination
 from colloca.linalg.multifrontal import BlockCholesky, NotPositiveDefinite
 
 # Shares of the diagonal that are added to it, until Cholesky's method succeeds. The first is a few roundings. What
 # they spoil, the iteration on the true residual wins back.
 _RIDGES = (4e-15, 1e-13, 1e-11, 1e-8, 1e-4)
+DENSE_SIZE = 3000  # weights, for which a dense QR takes a few seconds
+_COLUMNS = 200  # formed at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,19 @@ def factorise(jacobian: Jacobian, shifts: Sequence[complex], pause: Callable[[],
         shifted = np.einsum("q,r,qrbs->bs", powers.conj(), powers, columns)
         found.append(Bordered(factors, shifted, np.tensordot(powers, rows, 1)))
     return found
+
+
+def factorise_precisely(jacobian: Jacobian) -> Factorisation:
+    """A steady Jacobian as one dense matrix, by QR. It is for up to DENSE_SIZE weights."""
+    size = jacobian.discretisation.space.size
+    columns = []
+    for start in range(0, size, _COLUMNS):
+        rows = jacobian.times(np.eye(min(_COLUMNS, size - start), size, start)[None])
+        columns.append(np.hstack([own.swapaxes(0, 1).reshape(own.shape[1], -1) for own in rows]))
+    matrix = np.vstack(columns)
+    if not np.isfinite(matrix.sum()):
+        raise NotPositiveDefinite
+    return DenseQR(matrix)
 
 
 def _normal_equations(jacobian: Jacobian, shifts: Sequence[complex], pause: Callable[[], None]) -> list[_Normal]:

@@ -54,6 +54,13 @@ class Formulation:
         return all(term.linear for term in self.terms)
 
     @functools.cached_property
+    def smooth(self) -> bool:
+        """Whether the terms have no jump, kink or root in an unknown, at which Newton's method may fail unfairly."""
+        nodes = list(walk(*(expression for term in self.terms for expression in term.expressions)))
+        roots = [node.base for node in nodes if node.is_Pow and not node.exp.is_Integer]
+        return not find(Jet, *switch_arguments(nodes), *roots)
+
+    @functools.cached_property
     def changing(self) -> bool:
         """Whether any coefficient depends on the marched time."""
         return self.time in axes_of(*(slope.expression for term in self.terms for slope in term.slopes))

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from colloca.arrays import Array, Floats, Rng
+from colloca.arrays import Array, Numbers, Rng
 from colloca.linalg.machine import in_use
 
 _MODES = 12
@@ -33,8 +33,11 @@ def _tiles(size: int) -> list[slice]:
     return [slice(start, min(start + _TILE, size)) for start in range(0, size, _TILE)]
 
 
-def add_gram(gram: Floats, columns: Floats, factor: float = 1.0) -> None:
-    """Add factor·AAᵀ to the lower triangle of `gram`, where A is `columns`."""
+def add_gram(gram: Numbers, columns: Numbers, factor: float = 1.0) -> None:
+    """Add factor·AAᴴ to the lower triangle of `gram`, where A is `columns`. Complex ones are in Fortran's order."""
+    if gram.dtype == complex:
+        blas.zherk(factor, columns, 1.0, gram, lower=True, overwrite_c=True)
+        return
     if len(gram) <= _TILE and gram.flags.f_contiguous:
         transposed = not columns.flags.f_contiguous
         given = columns.T if transposed else columns
@@ -47,8 +50,10 @@ def add_gram(gram: Floats, columns: Floats, factor: float = 1.0) -> None:
             gram[down, across] += blas.dgemm(factor, columns[down], columns[across], trans_b=True)
 
 
-def cholesky(matrix: Floats) -> bool:
-    """Overwrite the lower triangle with L, where LLᵀ is the matrix. False if that is not positive definite."""
+def cholesky(matrix: Numbers) -> bool:
+    """Overwrite the lower triangle with L, where LLᴴ is the matrix. False if that is not positive definite."""
+    if matrix.dtype == complex:
+        return not lapack.zpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]
     if len(matrix) <= _TILE and matrix.flags.f_contiguous:
         return not lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]
     for tile in _tiles(len(matrix)):

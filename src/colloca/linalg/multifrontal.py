@@ -8,9 +8,10 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg import get_blas_funcs
 
 from colloca.arrays import Numbers
+from colloca.linalg.damped import add_gram, cholesky
 from colloca.linalg.elimination import Elimination, Front
 
 
@@ -37,8 +38,6 @@ class BlockCholesky:
         self._rows = elimination.rows
         self._factors: list[tuple[Numbers, Numbers]] = []
         self._trsm, self._trsv = get_blas_funcs(("trsm", "trsv"), dtype=self.dtype)
-        potrf = get_lapack_funcs("potrf", dtype=self.dtype)
-        rank_update = get_blas_funcs("herk" if self.dtype == complex else "syrk", dtype=self.dtype)
         updates: dict[int, Numbers] = {}
         for number, front in enumerate(elimination.fronts):
             pause()
@@ -46,13 +45,14 @@ class BlockCholesky:
             matrix.add_original(diagonal, below, ridge)
             for child in front.children:
                 matrix.extend_add(elimination.fronts[child].rim, updates.pop(child))
-            lower, failed = potrf(matrix.pivot, lower=True, overwrite_a=True, clean=False)
-            if failed:
+            lower = matrix.pivot
+            if not cholesky(lower):
                 raise NotPositiveDefinite
             coupling = matrix.coupling
             if front.rim:
                 coupling = self._trsm(1.0, lower, coupling, side=1, lower=True, trans_a=2, overwrite_b=True)
-                updates[number] = rank_update(-1.0, coupling, 1.0, matrix.update, lower=True, overwrite_c=True)
+                add_gram(matrix.update, coupling, -1.0)
+                updates[number] = matrix.update
             self._factors.append((lower, coupling))
 
     def solve(self, rhs: Numbers) -> Numbers:

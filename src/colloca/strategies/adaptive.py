@@ -14,7 +14,7 @@ from colloca.arrays import Floats
 from colloca.assess import diagnosis
 from colloca.assess.accuracy import Level
 from colloca.assess.diagnosis import Diagnosis
-from colloca.assess.judgement import Judgement
+from colloca.assess.judgement import Judgement, is_free
 from colloca.assess.outputs import localised
 from colloca.assess.verdict import Outcome, Verdict
 from colloca.discretise.collocation import Discretisation, whole_coordinates
@@ -23,7 +23,7 @@ from colloca.geometry.tree import Tree
 from colloca.language.nodes import Expr
 from colloca.linalg.machine import in_use
 from colloca.strategies.degrees import MOST_DEGREE, REFERENCE_DEGREES
-from colloca.strategies.refinement import dorfler, refined, where_to_cut
+from colloca.strategies.refinement import dorfler, refined, where_to_cut, with_unseen
 from colloca.strategies.state import UNFINISHED
 from colloca.strategies.steady import Task
 from colloca.training.monitor import OutOfTime
@@ -159,19 +159,20 @@ def _offer(task: Task, best: Judgement | None, level: Level) -> None:
 def _is_due(task: Task, standing: Standing, level: Level, policy: Policy) -> bool:
     predicted = max(float(errors.sum()) for errors in standing.forecast.errors(level))
     grown = level.discretisation.space.size > max(policy.growth * standing.judged_size, policy.first_judged)
-    return (predicted <= task.tol and not level.unseen.any()) or grown or standing.unjudged >= policy.levels
+    suspect = is_free(level) and standing.unjudged > 0
+    return (predicted <= task.tol and not level.unseen.any()) or suspect or grown or standing.unjudged >= policy.levels
 
 
 def _richer(task: Task, level: Level, standing: Standing, policy: Policy) -> Discretisation:
     """More outputs in every cell, and the worst cells split: at a singular point more outputs alone gain little."""
     discretisation = level.discretisation
-    marked = level.unseen.copy()
+    marked = np.zeros(len(level.indicators), bool)
     for errors in standing.forecast.errors(level):
         worst = np.argsort(-errors)[: int(policy.reference_cells * len(errors)) + 1]
         marked[worst] |= dorfler(errors, policy.reference_left * errors.sum())[worst]
     shares = where_to_cut(discretisation, level.vectors, level.scales, level.centres)
     degree = discretisation.degree + REFERENCE_DEGREES[len(task.formulation.axes)]
-    return Discretisation.of(task.formulation, refined(discretisation, marked, shares), degree)
+    return Discretisation.of(task.formulation, refined(discretisation, *with_unseen(marked, shares, level.unseen)), degree)
 
 
 def _pinned(task: Task, level: Level, outputs: Mapping[str, Expr]) -> dict[str, Expr]:
@@ -221,7 +222,7 @@ def _should_adopt(judgement: Judgement, reference: Level, policy: Policy) -> boo
 
 def _next_tree(task: Task, level: Level, forecast: Forecast, mode_residuals: Floats | None, policy: Policy) -> Tree:
     """Marking takes the fewest cells that hold most of the error, in the fields and in each output that misses."""
-    marked = level.unseen.copy()
+    marked = np.zeros(len(level.indicators), bool)
     predicted = [np.nan_to_num(errors) for errors in forecast.errors(level)]
     worst = max(float(errors.sum()) for errors in predicted)
     for errors in predicted:
@@ -231,8 +232,7 @@ def _next_tree(task: Task, level: Level, forecast: Forecast, mode_residuals: Flo
     if mode_residuals is not None:
         marked |= dorfler(mode_residuals, policy.left)
     shares = where_to_cut(level.discretisation, level.vectors, level.scales, level.centres)
-    shares[level.unseen] = 0.5
-    tree = refined(level.discretisation, marked, shares)
+    tree = refined(level.discretisation, *with_unseen(marked, shares, level.unseen))
     if len(tree.axis) == len(level.discretisation.mesh.tree.axis):
         raise _NoRoom(_under_resolved(task, level))
     return tree

@@ -8,7 +8,7 @@ from colloca.geometry.tree import Tree
 from colloca.networks.cellwise import Slab
 from colloca.partition.mesh import gauss_rule
 
-_SHARE = 0.15  # of what each cell may add to the error. Merging any sooner would have them split again at once
+_SHARE = 0.05  # of what each cell may add to the error. Merging any sooner would have them split again at once
 _ROUNDS = 4
 
 

@@ -24,14 +24,17 @@ from colloca.discretise.space import Transfer
 from colloca.discretise.stages import Stages, radau
 from colloca.discretise.switching import switching_times
 from colloca.geometry.tree import Tree
+from colloca.language.features import switch_arguments
+from colloca.language.nodes import walk
 from colloca.linalg.machine import in_use
 from colloca.networks.cellwise import CellField, Slab
 from colloca.partition.meshing import first_tree
 from colloca.problem.evolution import Evolution
+from colloca.problem.interfaces import axes_of
 from colloca.strategies.allowance import Allowance, Extent, leniency
 from colloca.strategies.coarsening import coarsened
 from colloca.strategies.degrees import REFERENCE_DEGREES, degree_for, stages_for
-from colloca.strategies.refinement import dorfler, refined, where_to_cut
+from colloca.strategies.refinement import dorfler, refined, where_to_cut, with_unseen
 from colloca.strategies.steady import Task
 from colloca.strategies.tracks import Step, Track, initial_fit, take_step
 from colloca.training.newton import Fit
@@ -53,7 +56,7 @@ class Control:
     unseen_volume: float = 0.03  # times the allowance: a feature in the unknowns may pass unseen in that much of space
     reference_retries: int = 6  # with shorter slabs, before the pass goes on without a reference
     merge_every: int = 8  # slabs
-    merge_gain: float = 0.8  # the share of the leaves that must be left, at most, to merge for its own sake
+    merge_gain: tuple[float, float] = (0.75, 0.95)  # the most that is left of the tree: at a cost, and for free
     sudden: float = 30.0  # a mismatch of start and boundary, over the allowance, beyond which a layer forms
 
 
@@ -88,6 +91,11 @@ class Course:
     @property
     def span(self) -> float:
         return abs(self.moving.end - self.moving.start)
+
+    @property
+    def has_changing_places(self) -> bool:
+        tests = [patch.test for condition in self.task.formulation.problem.conditions for patch in condition.patches]
+        return self.moving.axis in axes_of(*switch_arguments(walk(*tests)))
 
     def stop_after(self, time: float) -> float:
         return next(stop for stop in self.stops if self.moving.direction * (stop - time) > 0)
@@ -191,16 +199,13 @@ def _refined(fit: Fit, errors: Floats, unseen: Bools) -> Tree:
     """`errors` are over the allowance."""
     discretisation = fit.equations.discretisation
     squares = np.nan_to_num(errors) ** 2
-    marked = unseen.copy()
-    if squares.sum() > 1:
-        marked |= dorfler(squares, max(CONTROL.left**2, 0.01 * squares.sum()))
-    if not marked.any():
+    if squares.sum() <= 1 and not unseen.any():
         return discretisation.mesh.tree
+    marked = dorfler(squares, max(CONTROL.left**2, 0.01 * squares.sum())) & (squares.sum() > 1)
     shares = where_to_cut(
         discretisation, fit.vectors, fit.linearisation.scales, residual_centres(discretisation, fit.rows)
     )
-    shares[unseen] = 0.5
-    return refined(discretisation, marked, shares)
+    return refined(discretisation, *with_unseen(marked, shares, unseen))
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +234,9 @@ def advance(course: Course, progress: Progress) -> Progress:
     monitor = course.task.monitor
     began = monitor.seconds
     marched = progress.marched
-    track = _prepared(course, progress)
+    unmerged = _after_stop(course, progress.track, marched)
+    track = _merged(course, unmerged, marched, progress.errors)
+    on_trial = track is not unmerged  # merged cells are kept only if the slab goes well on them
     failures = 0  # of the reference
     length = marched.length
     stop = course.stop_after(marched.time)
@@ -247,6 +254,9 @@ def advance(course: Course, progress: Progress) -> Progress:
         step = take_step(
             track, marched.time, end - marched.time, CONTROL.newton * _expected(marched, track), monitor.pause
         )
+        if step is None and on_trial:
+            track, on_trial = unmerged, False
+            continue
         if step is None:
             length /= 3
             track = replace(track, linearisation=None)
@@ -257,6 +267,10 @@ def advance(course: Course, progress: Progress) -> Progress:
         tree = track.discretisation.mesh.tree
         if factor > CONTROL.most_shrinking or np.linalg.norm(trial.spatial) > trial.temporal:
             tree = _refined(step.fit, trial.spatial, unseen_cells(step.fit.equations, step.vectors, trial.negligible))
+        if on_trial and _was_merged(unmerged, track, trial.spatial):
+            track, on_trial = unmerged, False
+            continue
+        on_trial = False
         if len(tree.axis) > len(track.discretisation.mesh.tree.axis):
             track = _moved(course, track, tree, marched)
         elif factor >= CONTROL.safety:
@@ -302,23 +316,33 @@ def _moved(course: Course, track: Track, tree: Tree, marched: Marched) -> Track:
     return _at_start(course, discretisation, len(track.scheme.nodes))[1]
 
 
-def _prepared(course: Course, progress: Progress) -> Track:
-    """The track with its idle cells merged, and after a stop with the conditions' new places."""
-    track, marched = progress.track, progress.marched
+def _after_stop(course: Course, track: Track, marched: Marched) -> Track:
+    """What came before a stop says nothing of what comes next, and the conditions may have new places."""
+    if marched.time not in course.stops:
+        return track
+    track = replace(track, last=None)
+    return _moved(course, track, track.discretisation.mesh.tree, marched) if course.has_changing_places else track
+
+
+def _merged(course: Course, track: Track, marched: Marched, errors: Floats | None) -> Track:
+    """With its idle cells merged, if that is worth a factorisation. `errors` are the last slab's."""
     tree = track.discretisation.mesh.tree
     is_free = not track.suits(course.moving.direction * marched.length)  # it is to be factorised anyway
-    if progress.errors is not None and tree.dimension and (is_free or not len(marched.slabs) % CONTROL.merge_every):
-        allowed = _expected(marched, track)[list(course.task.formulation.fields)] * _leniency(
-            course, marched, marched.time
-        )
-        coarse = coarsened(track.discretisation, track.state[0], allowed, progress.errors, course.first)
-        if len(coarse.axis) < (0.95 if is_free else CONTROL.merge_gain) * len(tree.axis):
-            tree = coarse
-    if marched.time in course.stops:
-        track = replace(track, last=None)
-    if tree is not track.discretisation.mesh.tree or (marched.time in course.stops and tree.dimension):
-        track = _moved(course, track, tree, marched)
+    if errors is None or not tree.dimension or not (is_free or len(marched.slabs) % CONTROL.merge_every == 0):
+        return track
+    allowed = _expected(marched, track) * _leniency(course, marched, marched.time)
+    fields = list(course.task.formulation.fields)
+    coarse = coarsened(track.discretisation, track.state[0], allowed[fields], errors, course.first)
+    if len(coarse.axis) < CONTROL.merge_gain[is_free] * len(tree.axis):
+        return _moved(course, track, coarse, marched)
     return track
+
+
+def _was_merged(before: Track, after: Track, errors: Floats) -> bool:
+    """Whether the cells that were merged now have too much of the error, which is over its allowance."""
+    cells = after.discretisation.mesh.cells
+    owners = cells.locate(before.discretisation.mesh.cells.anchors, after.discretisation.formulation.layout.regions)
+    return bool(np.linalg.norm(errors[np.bincount(owners, minlength=len(cells)) > 1]) > CONTROL.left)
 
 
 def _expected(marched: Marched, track: Track) -> Floats:

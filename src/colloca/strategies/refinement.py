@@ -55,6 +55,11 @@ def _at_flats(discretisation: Discretisation, upper: Bools) -> Bools:
     return found
 
 
+def with_unseen(marked: Bools, shares: Floats, unseen: Bools) -> tuple[Bools, Floats]:
+    """The cells to split and where, once those with something unseen are halved along the axes that hide it."""
+    return marked | unseen.any(axis=1), np.where(unseen, 0.5, shares * marked[:, None])
+
+
 def refined(discretisation: Discretisation, marked: Bools, shares: Floats) -> Tree:
     """The tree with the marked cells' leaves cut, as far as the coordinates' digits allow."""
     mesh = discretisation.mesh

@@ -17,9 +17,11 @@ from colloca.assess.indicators import (
 )
 from colloca.assess.judgement import Judgement, judge_level
 from colloca.assess.stability import stability
+from colloca.assess.symbols import unresolved_waves
 from colloca.assess.unseen import unseen_cells
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.equations import Equations
+from colloca.discretise.factoring import DENSE_SIZE
 from colloca.discretise.formulation import Formulation, Unsuited
 from colloca.discretise.functionals import value_and_gradient
 from colloca.discretise.magnitudes import norms_of, sizes_of
@@ -32,6 +34,7 @@ from colloca.training.monitor import Monitor
 from colloca.training.newton import Effort, Fit, conserving, gauss_newton
 
 _NEWTON_SHARE = 1e-3  # of the tolerance, for the last step
+_LOST = 0.01  # of the weakest mode, beyond which the normal equations give way to QR
 _RESCALE = 30.0  # a change in the unknowns' relative sizes after which the rows are weighted anew
 
 
@@ -48,6 +51,7 @@ class Continuation:
     target: float = 1e-3  # for Newton's last step in a stage
     factorisations: int = 4
     least_damping: float = 0.3
+    singular: float = 3.0  # at a fold the stability constant has grown by at least this much
     stages: int = 120
 
 
@@ -87,7 +91,11 @@ class Forward:
             start = with_held_values(discretisation, discretisation.sampled(self.guess))
         else:
             start = starting_vector(discretisation)
-        return level_of(self.task, solve_equations(self.task, discretisation, start[None]), outputs)
+        level = level_of(self.task, solve_equations(self.task, discretisation, start[None]), outputs)
+        if level.stability and level.stability.lost > _LOST and level.discretisation.space.size <= DENSE_SIZE:
+            precise = solve_equations(self.task, level.discretisation, level.vectors, precise=True)
+            return level_of(self.task, precise, outputs)
+        return level
 
     def judge(self, candidate: Level, reference: Level) -> Judgement:
         moved = reference.discretisation.transferred(candidate.vectors, candidate.discretisation)
@@ -98,6 +106,7 @@ def level_of(task: Task, fit: Fit, outputs: Mapping[str, Expr]) -> Level:
     """What the adaptive loop needs of a fit. `outputs` get indicators too."""
     discretisation = fit.equations.discretisation
     indicators = field_indicators(fit)
+    slopes = [part.slopes for part in fit.linearisation.jacobian.parts]
     return Level(
         discretisation,
         fit.vectors,
@@ -106,7 +115,7 @@ def level_of(task: Task, fit: Fit, outputs: Mapping[str, Expr]) -> Level:
         unsettled=norms_of(discretisation, fit.step)[0],
         indicators=indicators,
         centres=residual_centres(discretisation, fit.rows),
-        unseen=unseen_cells(fit.equations, fit.vectors),
+        unseen=unseen_cells(fit.equations, fit.vectors) | unresolved_waves(discretisation, slopes),
         worst=worst_place(fit, indicators),
         stability=stability(fit.linearisation, task.rng),
         imbalance=imbalance(fit),
@@ -115,10 +124,10 @@ def level_of(task: Task, fit: Fit, outputs: Mapping[str, Expr]) -> Level:
     )
 
 
-def solve_equations(task: Task, discretisation: Discretisation, start: Floats) -> Fit:
+def solve_equations(task: Task, discretisation: Discretisation, start: Floats, precise: bool = False) -> Fit:
     """From a start shaped (1, size). Continuation may refine the discretisation."""
     effort = Effort(_NEWTON_SHARE * task.tol)
-    fit = _newton(task, Equations(discretisation, Stages.steady()), start, effort)
+    fit = _newton(task, Equations(discretisation, Stages.steady(), precise=precise), start, effort)
     if fit is None:
         fit = _from_afar(task, discretisation, effort)
     scales = fit.linearisation.scales
@@ -169,6 +178,7 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
     strength = policy.first
     ratio = policy.ratio
     last = None
+    at_first = 0.0  # the stability constant
     for _ in range(policy.stages):
         task.monitor.tell(stage=f"{strength:.0%} of the nonlinear terms")
         start = vectors
@@ -179,6 +189,7 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
         )
         fit = _newton(task, Equations(discretisation, Stages.steady(), strength, base), start, effort)
         if fit:
+            at_first = at_first if last else stability(fit.linearisation, task.rng).constant
             earlier = (reached, vectors) if 0 < reached < strength else None
             reached, vectors, last = strength, fit.vectors, fit
             ratio = min(ratio ** (1.5 if fit.steps < 8 else 1), policy.ratio)
@@ -205,7 +216,8 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
         elif reached == 1:
             return last
         elif ratio < policy.least_ratio:
-            raise Fold(reached, last)
+            singular = stability(last.linearisation, task.rng).constant > policy.singular * at_first
+            raise Fold(reached, last) if singular and task.formulation.smooth else NoGrip
         else:
             strength = min(1.0, ratio * reached)
     raise NoGrip

@@ -91,7 +91,8 @@ def _whole(
     def so_far(evidence: Evidence | None) -> Outcome:
         field = Windows.of([evidence.candidate if evidence else refiner.latest], None, remedies.cores)
         verdict = judge(problem, [evidence], job.natural, tol, job.monitor.expired) if evidence else UNFINISHED
-        return Outcome(field, verdict, state=refiner.state(foci=remedies.attached))
+        reference = Windows.of([evidence.witness], None, remedies.cores) if evidence else None
+        return Outcome(field, verdict, state=refiner.state(foci=remedies.attached), reference=reference)
 
     # A fit's verdict waits for its readings to be judged.
     job.monitor.snapshot = lambda: so_far(None if problem.readings else refiner.best)
@@ -121,7 +122,8 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: S
         whole = len(parts) == 1 and best is parts
         state = march.current.state(foci=remedies.attached) if whole else State(best, foci=remedies.attached or [])
         if reached == moving.end:
-            return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state)
+            reference = Windows.of((part.witness for part in best), moving.axis, remedies.cores)
+            return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state, reference=reference)
         sizes = np.array([np.atleast_2d(np.abs(part.mean) + part.deviation).max(axis=0) for part in best])
         vanishing = best[-1].candidate.box.width[moving.axis] < 1e-4 * abs(reached - moving.start)
         reasons = (blow_up(problem, sizes, reached) if vanishing else ()) or diagnose(
