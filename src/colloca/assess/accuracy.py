@@ -76,7 +76,9 @@ def compare(candidate: Level, reference: Level, differences: Floats) -> Accuracy
 def _contraction(candidate: Level, reference: Level) -> float:
     """ρ, from the indicators. One cell that converges slowly, at a strong singularity, is not lost among the others."""
     cells = candidate.discretisation.mesh.cells
-    owners = cells.locate(reference.discretisation.mesh.cells.anchors, candidate.discretisation.formulation.layout.regions)
+    owners = cells.locate(
+        reference.discretisation.mesh.cells.anchors, candidate.discretisation.formulation.layout.regions
+    )
     left = np.bincount(owners, reference.indicators, len(cells))
     whole = left.sum() / max(candidate.indicators.sum(), 1e-300)
     worst = np.argmax(left)

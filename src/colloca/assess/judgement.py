@@ -7,8 +7,8 @@ import numpy as np
 from colloca.arrays import Floats
 from colloca.assess import diagnosis
 from colloca.assess.accuracy import Accuracy, Level, compare
-from colloca.assess.estimate import SAFETY
 from colloca.assess.diagnosis import Diagnosis
+from colloca.assess.estimate import SAFETY
 from colloca.assess.outputs import Output, assess_outputs
 from colloca.assess.verdict import USABLE, Outcome, Verdict
 from colloca.discretise.collocation import whole_coordinates
@@ -75,7 +75,9 @@ def with_outputs(problem: Problem, outcome: Outcome, tol: float) -> Outcome:
     verdict = outcome.verdict
     if not problem.outputs or outcome.outputs is not None or verdict.status == "failed":
         return outcome
-    outputs = assess_outputs(problem, outcome.field, outcome.reference, outcome.findings.get("error_factor", SAFETY), tol)
+    outputs = assess_outputs(
+        problem, outcome.field, outcome.reference, outcome.findings.get("error_factor", SAFETY), tol
+    )
     missed = [name for name, each in outputs.items() if not relative_error(each) <= tol]
     if missed and verdict.status == "converged":
         verdict = replace(verdict, status="inaccurate", diagnosis=(diagnosis.inaccurate_output(missed[0]),))

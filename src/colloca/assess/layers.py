@@ -73,5 +73,7 @@ def passes_unseen(batch: Batch, field: Field) -> bool:
     known |= {leaf: points[:, leaf.axis] for leaf in features.leaves if leaf not in jets}
     low = {leaf: own.min(keepdims=True) for leaf, own in known.items()}
     high = {leaf: own.max(keepdims=True) for leaf, own in known.items()}
-    hidden = features.hidden_in(low, high, {leaf: own[None, : len(equations.site.points)] for leaf, own in known.items()})
+    hidden = features.hidden_in(
+        low, high, {leaf: own[None, : len(equations.site.points)] for leaf, own in known.items()}
+    )
     return any(hidden[jet].any() for jet in jets)

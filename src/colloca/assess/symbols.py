@@ -38,7 +38,9 @@ def unresolved_waves(discretisation: Discretisation, slopes: Sequence[Floats]) -
         if len(symbol) > 1 and symbol[0].any():
             roots = _roots(symbol)
             waves = np.where((np.abs(roots.real) < _DAMPED) & (np.abs(roots) < _FINEST), np.abs(roots.imag), 0)
-            flags[cells, axis] = waves.max(axis=1) * mesh.widths[cells, axis] / width > _RESOLVED * discretisation.degree
+            flags[cells, axis] = (
+                waves.max(axis=1) * mesh.widths[cells, axis] / width > _RESOLVED * discretisation.degree
+            )
     return flags
 
 

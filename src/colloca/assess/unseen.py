@@ -5,7 +5,7 @@ import numpy as np
 from colloca.arrays import Bools, Floats
 from colloca.discretise.collocation import Block
 from colloca.discretise.equations import Equations
-from colloca.language.nodes import Coordinate, Expr, Jet, Normal
+from colloca.language.nodes import Coordinate, Expr, Jet
 
 _REACH = 0.06  # of their spread: how far past its outermost Gauss points a group extends, for six points or more
 

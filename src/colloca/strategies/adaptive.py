@@ -172,7 +172,9 @@ def _richer(task: Task, level: Level, standing: Standing, policy: Policy) -> Dis
         marked[worst] |= dorfler(errors, policy.reference_left * errors.sum())[worst]
     shares = where_to_cut(discretisation, level.vectors, level.scales, level.centres)
     degree = discretisation.degree + REFERENCE_DEGREES[len(task.formulation.axes)]
-    return Discretisation.of(task.formulation, refined(discretisation, *with_unseen(marked, shares, level.unseen)), degree)
+    return Discretisation.of(
+        task.formulation, refined(discretisation, *with_unseen(marked, shares, level.unseen)), degree
+    )
 
 
 def _pinned(task: Task, level: Level, outputs: Mapping[str, Expr]) -> dict[str, Expr]:

@@ -243,7 +243,7 @@ class Modes:
             unsettled=pairs.residuals[asked].max() * linearisation.scales,
             indicators=indicators,
             centres=residual_centres(discretisation, rows),
-            unseen=unseen_cells(equations, whole[:1]) | self._unresolved(operator),
+            unseen=unseen_cells(equations, whole[:1]) | self._unresolved(operator)[:, None],
             worst=worst_place(fit, indicators),
             modes=modes[order],
             spectral=spectral[order],
