@@ -19,10 +19,11 @@ Curve = Callable[[Floats], Floats]
 @dataclasses.dataclass(frozen=True)
 class Case:
     keys: dict[str, Any]  # of `colloca.Problem`
-    points: dict[str, Floats] = dataclasses.field(default_factory=dict)  # evenly spread over the domain
+    points: dict[str, Floats] = dataclasses.field(default_factory=dict)  # spread over the domain
     fields: dict[str, Floats] = dataclasses.field(default_factory=dict)  # the true values there
     outputs: dict[str, float] = dataclasses.field(default_factory=dict)
     eigenvalues: Sequence[float] = ()  # in rising order
+    weights: Floats | None = None  # of the points, where they are not even
     tightest: float = 1e-7  # the least tolerance that is asked for. The oracle is at least ten times as accurate
 
 
@@ -46,6 +47,11 @@ class Draw:
     def points(self, low: float, high: float) -> Floats:
         """One in each of POINTS equal parts of the range, in random order."""
         return low + (high - low) * (self.rng.permutation(POINTS) + self.rng.random(POINTS)) / POINTS
+
+    def graded(self, end: float) -> tuple[Floats, Floats]:
+        """Points from 0 to `end` and their weights. They crowd towards 0, where a stiff problem has a thin layer."""
+        edges = np.union1d(np.linspace(0, end, POINTS), np.geomspace(1e-10 * end, end, POINTS // 3))
+        return edges[:-1] + self.rng.random(len(edges) - 1) * np.diff(edges), np.diff(edges)
 
     def table(self, interpolation: str, **columns: Floats) -> dict[str, str]:
         path = self.folder / "table.csv"

@@ -12,7 +12,7 @@ from .cases import Case, Curve, Draw, greatest, inverse, marched
 def _case(draw: Draw, rates: dict[str, str], start: list[float], end: float, true: Curve, **more: Any) -> Case:
     """The system name' = rate. `outputs` gives the text and the true value of each."""
     outputs = more.pop("outputs", {})
-    times = draw.points(0, end)
+    times, weights = draw.graded(end)
     keys = dict(
         unknowns=list(rates),
         equations=[f"{name}_t = {rate}" for name, rate in rates.items()],
@@ -21,7 +21,8 @@ def _case(draw: Draw, rates: dict[str, str], start: list[float], end: float, tru
         outputs={name: text for name, (text, _) in outputs.items()},
         **more,
     )
-    return Case(keys, {"t": times}, dict(zip(rates, true(times))), {name: each[1] for name, each in outputs.items()})
+    values = {name: value for name, (_, value) in outputs.items()}
+    return Case(keys, {"t": times}, dict(zip(rates, true(times))), values, weights=weights)
 
 
 def _positive(growth: Callable[..., Any], start: list[float], end: float, **options: Any) -> Curve:

@@ -10,7 +10,7 @@ import numpy as np
 
 import colloca
 from colloca.api import attempt
-from colloca.arrays import rms
+from colloca.arrays import Floats
 
 from . import evolution, kinetics, manufactured, plane, steady
 from .cases import Case, Draw
@@ -68,11 +68,17 @@ def run(index: int, time_limit: float) -> Trial:
     return Trial(index, tol, solution.status, seconds, errors, estimates, tuple(d.kind for d in solution.diagnosis))
 
 
+def _relative(found: Floats, true: Floats, weights: Floats | None) -> float:
+    """The RMS error over the true solution's RMS deviation from its mean."""
+    variance = np.average((true - np.average(true, weights=weights)) ** 2, weights=weights)
+    return math.sqrt(np.average((found - true) ** 2, weights=weights) / variance)
+
+
 def _compared(solution: colloca.Solution, case: Case) -> tuple[dict[str, float], dict[str, float]]:
     errors = {}
     estimates = {}
     if case.fields:
-        gaps = [rms(solution(name, **case.points) - true) / np.std(true) for name, true in case.fields.items()]
+        gaps = [_relative(solution(name, **case.points), true, case.weights) for name, true in case.fields.items()]
         errors["fields"] = float(np.max(gaps))
         if solution.error_estimate is not None:
             estimates["fields"] = solution.error_estimate
