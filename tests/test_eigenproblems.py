@@ -147,3 +147,15 @@ def test_a_strongly_nonlinear_mode_stays_on_its_branch():
 
 def test_more_modes_than_the_first_cells_hold():
     assert eigenvalues(drum(LINE, count=30), 1e-3) == pytest.approx(PI2 * np.arange(1, 31) ** 2, 1e-3)
+
+
+def test_a_nonlinear_problem_with_no_small_mode():
+    problem = Problem(
+        unknowns=["u"],
+        coordinates="spherical",
+        equations=["laplace(u) = -u^3"],
+        conditions=["u = 1 at r = 0", "u_r = 0 at r = 0", "u = 0 at r = k"],
+        domain={"r": (0, "k")},
+        infer={"k": {"guess": 5}},
+    )
+    assert eigenvalues(problem) == pytest.approx(6.8968486, 1e-5)

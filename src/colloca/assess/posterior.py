@@ -1,85 +1,63 @@
-"""How closely readings fix the inferred quantities, and what they leave free."""
+"""How closely readings fix the inferred constants, and what they leave free. It linearises about the fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats
 from colloca.assess.diagnosis import Diagnosis
-from colloca.discretise.sampling import GuidedSampler
-from colloca.discretise.system import formula_in
-from colloca.language.calculus import partial
-from colloca.linalg.damped import Orthogonal
-from colloca.networks.trial import Trial
-from colloca.problem.regions import anchor_of
-from colloca.training.constrained import DAMPING, freedoms, picks, responses
+from colloca.problem.data import Readings
 
-_MODES = 80
+MODES = 80  # changes in the solution that are kept, whose squared effects sum to the variance of any quantity
+_NO_EFFECT = 1e-5  # of the readings' size, for a unit of a raw unknown
+_WEAK = 1e-3  # of the strongest effect
+
+
+class Noise(NamedTuple):
+    level: float  # against that which the weights assume; NaN if the readings cannot tell
+    reach: float  # of a 95% interval, in standard errors
 
 
 @dataclass(frozen=True)
 class Posterior:
     errors: dict[str, dict[str, Any]]  # by constant: its standard error and its 95% interval
     correlations: dict[str, dict[str, float]]
-    modes: Array  # changes in the parameters whose squared effects sum to the variance of any quantity
-    freedoms: list[float]  # that the fit takes from each series
     free: tuple[Diagnosis, ...]
 
 
-def posterior(trial: Trial, sampler: GuidedSampler) -> Posterior | None:
-    """By linearising about the fit, as classical least squares does. None where that is not finite."""
+def noise_level(series: Sequence[Readings], squares: Sequence[float], taken: Sequence[float]) -> Noise:
+    """From each series' sum of squared weighted misfits, and the freedoms that the fit takes from it."""
+    estimated = [place for place, readings in enumerate(series) if readings.sigma is None]
+    if not estimated:
+        return Noise(1.0 if any(readings.sigma for readings in series) else np.nan, 1.96)
     from scipy.special import stdtrit
 
-    objective, problem = sampler.objective, sampler.system.problem
-    assert objective is not None
-    for series in objective.series:
-        series.refresh(trial)
-    batch = sampler.draw(trial, 3 * trial.size)
-    jacobian = batch.linearise(trial)[1]
-    if not np.isfinite(jacobian.sum()):
-        return None
-    factors = Orthogonal(jacobian, DAMPING)
-    taken = freedoms(objective, batch, factors, jacobian)
-    noise, reach = 1.0, 1.96  # the noise against that which the weights assume; a 95% interval in standard errors
-    if estimated := [(each, used) for each, used in zip(objective.series, taken) if each.readings.sigma is None]:
-        spare = sum(len(each.cells) - used for each, used in estimated)
-        noise = np.sqrt(sum(each.squares / each.sigma**2 for each, _ in estimated) / spare) if spare > 0.5 else np.nan
-        reach = float(stdtrit(max(spare, 1), 0.975))
-    if all(each.readings.sigma == 0 for each in objective.series):
-        noise = np.nan
+    spare = sum(len(series[place].values) - taken[place] for place in estimated)
+    level = np.sqrt(sum(squares[place] for place in estimated) / spare) if spare > 0.5 else np.nan
+    return Noise(float(level), float(stdtrit(max(spare, 1), 0.975)))
 
-    indices, anchor = [raw.unknown for raw in objective.constants], anchor_of(problem.domain)[None]
-    everywhere = trial.value_rows(sampler.system.interior.sample(300, sampler.rng), trial.scale)
-    main = np.linalg.svd(factors.whitened(np.vstack([1e3 * picks(trial, objective), everywhere])), full_matrices=False)[
-        2
-    ][:_MODES]
-    modes = noise * batch.emphasis * factors.coloured(main)
-    if not indices:
-        return Posterior({}, {}, modes, taken, ())
 
-    # The solution's response to each constant alone, and what the goals see of it. The equations' own rows are left
-    # out: they hold only the network's error, which is no information.
-    seen = jacobian[batch.vanishing :] @ responses(trial, factors, objective).T / batch.emphasis
-    _, gains, directions = np.linalg.svd(seen, full_matrices=False)
-    names = [problem.unknowns[index] for index in indices]
-    forms = [problem.expression(name) for name in names]
-    formula = formula_in(problem, [*forms, *map(partial, forms, objective.constants)])
-    values, slopes = np.split(formula.values(trial, formula.site(anchor, sampler.system.interior))[:, 0], 2)
+def posterior_of(
+    names: list[str], values: Floats, slopes: Floats, seen: Floats, size: float, noise: Noise
+) -> Posterior:
+    """`slopes` and `seen` are the derivatives of the constants and of the weighted rows by the raw unknowns.
+
+    `size` is the norm of the rows' own terms.
+    """
+    padded = np.vstack([seen, np.zeros((len(names), len(names)))])  # there may be fewer readings than constants
+    _, gains, directions = np.linalg.svd(padded, full_matrices=False)
     root = slopes[:, None] * directions.T / gains
     errors = np.linalg.norm(root, axis=1)
     correlations = (root @ root.T / np.outer(errors, errors)).clip(-1, 1)
-
-    sensitivity = gains * objective.weighed(batch, trial, equal=True).emphasis  # in units of the fields' sizes
-    loose = (sensitivity < 1e-5) | ((gains < 1e-3 * gains[0]) & (gains < noise))
+    loose = (gains < _NO_EFFECT * size) | ((gains < _WEAK * gains[0]) & (gains < noise.level))
     return Posterior(
         {
-            name: {"stderr": error, "interval": [value - reach * error, value + reach * error]}
-            for name, value, error in zip(names, values.tolist(), (noise * errors).tolist())
+            name: {"stderr": error, "interval": [value - noise.reach * error, value + noise.reach * error]}
+            for name, value, error in zip(names, values.tolist(), (noise.level * errors).tolist())
         },
         {name: dict(zip(names, row)) for name, row in zip(names, correlations.tolist())},
-        modes,
-        taken,
         (_not_identifiable(names, values, slopes, directions[loose]),) if loose.any() else (),
     )
 

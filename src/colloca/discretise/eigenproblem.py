@@ -161,7 +161,8 @@ def eigenproblem_of(problem: Problem) -> Eigenproblem | None:
     normalising = [each for each in problem.conditions if _is_normalising(problem, each, raws)]
     kept = tuple(each for each in problem.conditions if each not in normalising)
     residuals = [residual for each in (*problem.equations, *kept) for residual in each.residuals]
-    if not normalising or any(_at_rest(residual, raws) != 0 for residual in residuals):
+    sizing = [each for each in normalising if any(_at_rest(residual, raws) != 0 for residual in each.residuals)]
+    if len(sizing) != 1 or any(_at_rest(residual, raws) != 0 for residual in residuals):
         return None
     formulation = replace(formulate(changed(problem, conditions=kept), None), problem=problem)
     builder = TermBuilder(replace(formulation, terms=()))

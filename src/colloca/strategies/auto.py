@@ -7,12 +7,14 @@ from colloca.assess import diagnosis
 from colloca.assess.verdict import Outcome, Verdict
 from colloca.discretise.formulation import Unsuited, formulate
 from colloca.discretise.system import System
+from colloca.errors import InputError
 from colloca.networks.base import Network
 from colloca.networks.cellwise import CellField
 from colloca.networks.trial import Field
 from colloca.partition.meshing import first_tree
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
+from colloca.problem.restating import changed, needs_readings
 from colloca.strategies.adaptive import solve_adaptively
 from colloca.strategies.degrees import degree_for
 from colloca.strategies.slab_marching import march
@@ -38,6 +40,11 @@ def solve_auto(
             monitor.decide("trained one network", f"cells do not take {reason}")
         except NoGrip:
             monitor.decide("trained one network", "Newton's method found no solution on cells")
+    if counted := [name for name, entry in problem.statement.infer.items() if entry.count]:
+        raise InputError(
+            f"[infer] '{counted[0]}': several modes are found only on cells, which this problem or its choice of "
+            "network rules out. Remove count, and choose a mode by its guess."
+        )
     from colloca.strategies.trained import solve_trained
 
     return solve_trained(problem, tol, rng, monitor, network, state if state and state.trials else None)
@@ -46,8 +53,12 @@ def solve_auto(
 def _on_cells(
     problem: Problem, tol: float, rng: Rng, monitor: Monitor, state: State | None, start: Field | None
 ) -> Outcome:
-    if problem.readings or problem.costs:
-        raise Unsuited("fits")
+    if problem.inferred and (problem.readings or problem.costs):
+        from colloca.strategies.fitting import solve_fit
+
+        return solve_fit(problem, tol, rng, monitor, start)
+    if problem.readings:
+        return _compared(problem, tol, rng, monitor, state)
     if problem.inferred:
         from colloca.strategies.eigen import solve_for_constants
 
@@ -68,3 +79,15 @@ def _on_cells(
             raise
         field = turn.last.equations.discretisation.field(turn.last.vectors[0])
         return Outcome(field, Verdict("failed", None, (diagnosis.fold(turn.strength),)))
+
+
+def _compared(problem: Problem, tol: float, rng: Rng, monitor: Monitor, state: State | None) -> Outcome:
+    """With nothing to infer, readings are only compared with the solution of a problem that is complete without them."""
+    from colloca.assess.refit import compared
+
+    if needs_readings(problem):
+        raise Unsuited("readings that stand in for a condition")
+    outcome = _on_cells(changed(problem, readings=()), tol, rng, monitor, state, None)
+    if any(each.kind == "not-unique" for each in outcome.verdict.diagnosis):
+        raise Unsuited("readings that stand in for a condition")
+    return compared(problem, outcome, tol)

@@ -5,6 +5,7 @@ to lie at δ + ρ²/δ. So the shift keeps clear of the eigenvalues, the cells m
 that covers the domain, and the reference must find the same list.
 """
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -76,7 +77,8 @@ def solve_for_constants(task: Task, start: Field | None) -> Outcome:
         tree = _with_room(eigenproblem, tree, degree)
         if eigenproblem.exact:
             return solve_adaptively(modes.task, modes, tree, degree)
-        start = start or _grown(task, modes, tree, degree)
+        with contextlib.suppress(NoGrip):  # a small mode need not exist, as for Lane and Emden's equation
+            start = start or _grown(task, modes, tree, degree)
         tree = start.slabs[0].cells.tree if isinstance(start, CellField) else tree
     if problem.scope.time is not None and len(problem.coordinates) > 1:
         raise Unsuited("a constant that a condition fixes, in a problem that evolves")
@@ -174,7 +176,10 @@ class Modes:
             start = np.vstack([np.hstack([modes * ratios**j for j in range(operator.degree)]), start[len(modes) :]])
         while True:
             explorers = self._random(operator, self.search.explorers)
-            pairs = dominant_pairs(operator, start, explorers, lambda values: self._targets(operator, values))
+            try:
+                pairs = dominant_pairs(operator, start, explorers, lambda values: self._targets(operator, values))
+            except np.linalg.LinAlgError:  # the operator is not finite
+                raise NoGrip from None
             complete = self._is_complete(operator, pairs.values)
             if complete or len(start) >= count + max(self.search.most_spare, 2 * count):
                 return self._level(operator, pairs, complete)

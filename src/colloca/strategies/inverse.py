@@ -6,15 +6,15 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.assess.adequacy import adequacy
-from colloca.assess.posterior import posterior
+from colloca.assess.trained_posterior import posterior
 from colloca.assess.verdict import Outcome, Verdict
 from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler
 from colloca.networks.taylor import Plan
 from colloca.networks.trial import Trial, values
-from colloca.problem.checks import bare_boundary
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
+from colloca.problem.restating import needs_readings
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import GuidedFeed, train
 from colloca.training.monitor import Monitor
@@ -26,9 +26,7 @@ def is_fitted(problem: Problem) -> bool:
     """Whether readings or a cost take part in the solution, and are not only compared with it."""
     if not problem.readings:
         return bool(problem.costs)
-    moving = evolution(problem)
-    started = sum(len(each.residuals) for each in problem.conditions if each.kind == "initial")
-    return bool(problem.inferred or not moving or started < len(moving.state) or bare_boundary(problem))
+    return bool(problem.inferred or not evolution(problem) or needs_readings(problem))
 
 
 class _Offset:
@@ -75,9 +73,10 @@ def with_constants(trial: Trial, better: Trial, objective: Objective) -> Trial:
 def with_readings(outcome: Outcome, objective: Objective, sampler: GuidedSampler | None) -> Outcome:
     """The outcome once its readings are judged. Without a `sampler`, they took no part in it."""
     verdict, field = outcome.verdict, outcome.field
-    found = posterior(field.pieces[0], sampler) if sampler and objective.series else None
-    taken = found.freedoms if found else [0.0] * len(objective.series)
-    entries, mismatches = adequacy(objective, field, taken, verdict.error_estimate or 0.0)
+    fitted = posterior(field.pieces[0], sampler) if sampler and objective.series else None
+    found, modes, taken = fitted or (None, np.nan, [0.0] * len(objective.series))
+    misfits = [series.misfits(field) for series in objective.series]
+    entries, mismatches = adequacy(objective.system.problem, misfits, taken, verdict.error_estimate or 0.0)
     ill_posed = bool(verdict.diagnosis) and verdict.diagnosis[0].kind in ("not-unique", "no-solution")
     if found and found.free and (ill_posed or verdict.error_estimate is not None):
         verdict = Verdict("failed", None, (*mismatches, *found.free))
@@ -86,7 +85,7 @@ def with_readings(outcome: Outcome, objective: Objective, sampler: GuidedSampler
     elif mismatches:
         verdict = replace(verdict, diagnosis=(*verdict.diagnosis, *mismatches))
     findings: dict[str, object] = {"data": entries} if entries else {}
-    if found and verdict.error_estimate is not None and np.isfinite(found.modes).all():
-        field = replace(field, modes=found.modes)
+    if found and verdict.error_estimate is not None and np.isfinite(modes).all():
+        field = replace(field, modes=modes)
         findings |= {"errors": found.errors, "correlations": found.correlations}
     return replace(outcome, field=field, verdict=verdict, findings=findings)
