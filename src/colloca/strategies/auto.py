@@ -82,7 +82,7 @@ def _on_cells(
 
 
 def _compared(problem: Problem, tol: float, rng: Rng, monitor: Monitor, state: State | None) -> Outcome:
-    """With nothing to infer, readings are only compared with the solution of a problem that is complete without them."""
+    """With nothing to infer, readings are only compared with the solution, if the problem is complete without them."""
     from colloca.assess.refit import compared
 
     if needs_readings(problem):

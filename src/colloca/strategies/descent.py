@@ -1,6 +1,6 @@
 """Levenberg–Marquardt over the inferred weights, with the forward problem solved anew at each trial."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -130,11 +130,12 @@ class Descent:
             limited[quantity.columns] = bool(entry.min or entry.max)
         return limited
 
-    def settled(self, point: Point) -> Point:
-        """As near a minimum as the solver's error lets one tell."""
+    def settled(self, point: Point, reached: Callable[[Point], None] = lambda _: None) -> Point:
+        """As near a minimum as the solver's error lets one tell. `reached` is told of each point on the way."""
         stalls = 0
         for _ in range(TRUST.steps):
             point = self.retuned(point)
+            reached(point)
             if self.least_squares(point).gain <= TRUST.settled * point.objective + self._row_error(point) ** 2:
                 break
             following = self.stepped(point)
@@ -147,7 +148,7 @@ class Descent:
         return point
 
     def starts(self, guess: Point) -> Iterator[Point]:
-        """The guess, and for constants two better starts, with the likeliest first. Each is made only when asked for."""
+        """The guess, and for constants two other starts, the likeliest first. Each is made when it is asked for."""
         if self.goals.parametrisation.fields or not self.goals.readings:
             return iter([guess])
         misfit = np.sqrt(guess.objective) / self.goals.size(guess.linearised, guess.sigmas)

@@ -1,5 +1,5 @@
-"""Fits and controls on cells, by the reduced-space method: only the inferred weights are sought, and the forward problem
-is solved for each trial of them.
+"""Fits and controls on cells, by the reduced-space method: only the inferred weights are sought, and the forward
+problem is solved for each trial of them.
 
 Rough solves find the minimum. Then the fit is polished: each round steps toward the minimum, tightens the forward
 solve or enlarges the fields' networks, according to which of the three causes most of the error.
@@ -73,8 +73,13 @@ class _Round:
 class _Record:
     """What there is to show so far."""
 
+    monitor: Monitor
     field: CellField | None = None
     best: Judgement | None = None
+
+    def reached(self, point: Point) -> None:
+        self.field = point.simulation.candidate.field
+        self.monitor.save_if_due()
 
 
 def solve_fit(problem: Problem, tol: float, rng: Rng, monitor: Monitor, start: Field | None) -> Outcome:
@@ -84,7 +89,7 @@ def solve_fit(problem: Problem, tol: float, rng: Rng, monitor: Monitor, start: F
     degree = POLISH.first_degree[dimension]
     goals = Goals(Parametrisation(template, degree + POLISH.more_degrees[dimension]), problem.readings, tol)
     descent = Descent(_simulator(template, tol, rng, monitor), goals, Request(POLISH.rough), degree)
-    record = _Record()
+    record = _Record(monitor)
     reason = diagnosis.OUT_OF_TIME
 
     def so_far(verdict: Verdict) -> Outcome:
@@ -158,13 +163,13 @@ def _rough_minimum(descent: Descent, weights: Floats, record: _Record) -> Point:
     guess = descent.point_at(weights, None)
     if guess is None:
         raise Unsuited("a fit whose guesses give no solution")
-    record.field = guess.simulation.candidate.field
+    record.reached(guess)
     best = None
     for start in descent.starts(guess):
-        found = descent.settled(start)
+        found = descent.settled(start, record.reached)
         if best is None or replace(found, sigmas=best.sigmas).objective < best.objective - descent.blur(best):
             best = found
-            record.field = best.simulation.candidate.field
+        record.reached(best)
         if not _findings(descent, best, POLISH.rough).is_suspect(descent.goals.readings):
             break
     assert best is not None
@@ -192,6 +197,7 @@ def _polished(descent: Descent, rough: Point, tol: float, record: _Record) -> di
         stalls = stalls + 1 if record.best and judgement.worst > 0.7 * record.best.worst else 0
         if not record.best or judgement.fault or judgement.worst <= record.best.worst:
             record.best = judgement
+        record.reached(point)
         if judgement.fault or judgement.worst <= tol or stalls == POLISH.patience:
             break
         aim = POLISH.aim * tol * min(1.0, judgement.fields / judgement.worst if judgement.fields <= tol else 1.0)
