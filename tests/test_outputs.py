@@ -224,3 +224,28 @@ def test_a_mode_has_its_own_values_outputs_and_error_bars(modes):
 def test_an_error_bar_needs_a_reference(modes):
     with pytest.raises(colloca.InputError, match="holds none"):
         dataclasses.replace(modes, reference=None)("error(u)", x=1)
+
+
+def test_solved_outputs_lie_within_their_error_bars_and_a_saved_run_keeps_them(tmp_path):
+    outputs = {"tip": "value(-u_x, x = 1)", "stored": "integral(u)", "steepest": "maximum(abs(u_x))"}
+    fin = colloca.Problem(
+        unknowns=["u"],
+        equations=["u_xx = 64*u"],
+        conditions=["u = 1 at x = 0", "u = 0 at x = 1"],
+        domain={"x": (0, 1)},
+        outputs=outputs,
+    )
+    colloca.solve(fin, tol=1e-5).save(tmp_path / "run")
+    solution = colloca.load(tmp_path / "run")
+    for (value, error), true in zip(solution.outputs.values(), [8 / np.sinh(8), np.tanh(4) / 8, 8 / np.tanh(8)]):
+        assert abs(value - true) <= error <= 1e-5 * true
+    x = np.linspace(0, 1, 200)
+    gaps = np.abs(solution("u", x=x) - np.sinh(8 * (1 - x)) / np.sinh(8))
+    assert (gaps <= solution("error(u)", x=x) + 1e-12).all()
+
+
+def test_a_derivative_beyond_the_networks_degree_has_no_error_bar():
+    decay = colloca.Problem(unknowns=["u"], equations=["u_t = -u"], conditions=["u = 1 at t = 0"], domain={"t": (0, 1)})
+    solution = colloca.solve(decay, tol=1e-2)
+    value, error = (solution(text, t=0.5) for text in ("diff(u, t, 8)", "error(diff(u, t, 8))"))
+    assert abs(value - exp(-0.5)) <= error

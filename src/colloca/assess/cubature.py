@@ -45,8 +45,9 @@ class Measured(NamedTuple):
 
     value: Floats
     error: Floats  # of quadrature and searches
-    spread: Floats  # the effect of the difference from a reference solution, were nothing to cancel by chance
     size: Floats  # the sum of its terms' magnitudes
+    change: Floats  # from the field to a reference solution
+    spread: Floats  # what that change might be, were nothing to cancel by chance
 
 
 Measure = Callable[[Expr, Floats, Floats], Measured]  # from an expression, points and their normals
@@ -55,7 +56,7 @@ Measure = Callable[[Expr, Floats, Floats], Measured]  # from an expression, poin
 class _Sums(NamedTuple):
     """What is known of each piece."""
 
-    integrals: Floats  # (pieces, 4): of each part of `Measured`
+    integrals: Floats  # (pieces, 5): of each part of `Measured`
     raw: Floats  # the finer rule less the coarser
     difference: Floats  # the error that is charged for it
     hidden: Bools  # (pieces, coordinates): the axes along which a feature is still unseen
@@ -68,17 +69,21 @@ class Integrand:
     expression: Expr
     region: Region
     measure: Measure
+    plain: Measure  # the same without a reference, where only values are needed
     normals: Floats  # of each row, for an integral that stands inside one over an outline
 
     def integral(self, pieces: Pieces, tol: float) -> Measured:
         """For each row, over its pieces, to the relative tolerance `tol` if the budget allows."""
         rows = len(self.normals)
-        pieces, sums = self._adapted(pieces, tol)
-        value, inner_error, spread, size = (_totals(pieces.row, each, rows) for each in sums.integrals.T)
-        unseen = np.where(sums.hidden.any(axis=1), sums.integrals[:, 3], 0.0)
-        return Measured(
-            value, inner_error + self._errors(pieces, sums) + _totals(pieces.row, unseen, rows), spread, size
-        )
+        pieces, sums = self._adapted(self.region.touched(pieces), tol)
+        found = Measured(*(_totals(pieces.row, each, rows) for each in sums.integrals.T))
+        unseen = np.where(sums.hidden.any(axis=1), sums.integrals[:, 2], 0.0)
+        return found._replace(error=found.error + self._errors(pieces, sums) + _totals(pieces.row, unseen, rows))
+
+    @property
+    def follows_unknowns(self) -> bool:
+        """Whether the nodes are placed by features in the unknowns, which another solution has at other places."""
+        return any(isinstance(leaf, Jet) for leaf in self._features.leaves)
 
     def revealed(self, pieces: Pieces) -> Pieces:
         """The pieces, cut and halved until the finer rule's nodes see every feature."""
@@ -124,7 +129,7 @@ class Integrand:
     def _marked(self, pieces: Pieces, sums: _Sums, tol: float) -> Bools:
         """The pieces with the largest errors, in the rows that miss the tolerance."""
         total = functools.partial(_totals, pieces.row, count=len(self.normals))
-        size = total(sums.integrals[:, 3])
+        size = total(sums.integrals[:, 2])
         allowed = tol * np.maximum(np.abs(total(sums.integrals[:, 0])), CANCELLATION * size) + ROUNDING * size
         largest = np.zeros(len(allowed))
         np.fmax.at(largest, pieces.row, sums.difference)
@@ -143,16 +148,16 @@ class Integrand:
     def _batch(self, pieces: Pieces) -> _Sums:
         count = len(pieces.row)
         coarse, fine = self.region.pair(pieces, *self._orders)
-        both = joined(coarse, fine)
-        normals = both.normals if self.region.outline else self.normals[pieces.row[both.piece]]
-        at_coarse, at_fine = np.split(
-            np.array(self.measure(self.expression, both.points, normals)), [len(coarse.piece)], 1
-        )
+        at_coarse = self.plain(self.expression, coarse.points, self._normals(pieces, coarse))
+        at_fine = self.measure(self.expression, fine.points, self._normals(pieces, fine))
         integrals = np.stack([_totals(fine.piece, fine.weights * each, count) for each in at_fine], axis=1)
-        raw = integrals[:, 0] - _totals(coarse.piece, coarse.weights * at_coarse[0], count)
+        raw = integrals[:, 0] - _totals(coarse.piece, coarse.weights * at_coarse.value, count)
         return _Sums(
-            integrals, raw, SAFETY * np.abs(raw), self._hidden(pieces, fine), self._rough_axes(pieces, at_fine[0])
+            integrals, raw, SAFETY * np.abs(raw), self._hidden(pieces, fine), self._rough_axes(pieces, at_fine.value)
         )
+
+    def _normals(self, pieces: Pieces, nodes: Nodes) -> Floats:
+        return nodes.normals if self.region.outline else self.normals[pieces.row[nodes.piece]]
 
     def _rough_axes(self, pieces: Pieces, values: Floats) -> Bools:
         """Those along which the integrand's last two Legendre coefficients are near their largest."""
@@ -248,7 +253,7 @@ class Integrand:
     def _values(self, expression: Expr, points: Floats) -> Floats:
         """At points of any shape."""
         flat = points.reshape(-1, points.shape[-1])
-        return self.measure(expression, flat, np.zeros(flat.shape)).value.reshape(points.shape[:-1])
+        return self.plain(expression, flat, np.zeros(flat.shape)).value.reshape(points.shape[:-1])
 
     @functools.cached_property
     def _switches(self) -> list[tuple[int, Callable[[Pieces], Floats]]]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Bools, Floats, Ints
+from colloca.arrays import Floats, Ints
 from colloca.assess.pieces import Cells, Pieces, joined, picked
-from colloca.assess.rules import Region, patches_of
+from colloca.assess.rules import Region, is_near, patches_of
 from colloca.problem.division import switch_surfaces
 from colloca.problem.patches import Bounding, Patch
 from colloca.problem.problem import Problem
@@ -87,7 +87,7 @@ class _Search(NamedTuple):
         spacing = 2 * (pieces.high - pieces.low) / per_side
         found = []
         for place, (patch, _) in enumerate(self.tracks):
-            near = _near(patch, pieces)[owner]
+            near = is_near(patch, pieces)[owner]
             drawn = patch.sample(RANDOM_POINTS * (1 if len(grid) else 10), self.rng, 0.3)
             reach = np.vstack([spacing[owner[near]], np.tile(self.problem.box.width / 8, (len(drawn), 1))])
             groups = np.concatenate([owner[near], -1 - np.arange(len(drawn)) % 2])
@@ -171,9 +171,3 @@ class _Search(NamedTuple):
         if shrunk[best] < LEAST_STEP:  # beside a jump the neighbours stay low; at a pole the top keeps rising
             error = min(error, top - tops[-min(LAST_ROUNDS, len(tops))])
         return Peak(walkers.points[best], walkers.normals[best], float(error))
-
-
-def _near(patch: Patch, pieces: Pieces) -> Bools:
-    """Which pieces the patch may pass through."""
-    slack = 1e-6 * (pieces.high - pieces.low)
-    return np.all((pieces.low - slack <= patch.bounds.high) & (pieces.high + slack >= patch.bounds.low), axis=1)

@@ -15,7 +15,8 @@ from colloca.arrays import Floats, rms
 from colloca.assess.cubature import CANCELLATION, ROUNDING, Measured
 from colloca.assess.quantities import Chain, Evaluator, neighbours
 from colloca.language.evaluate import number
-from colloca.language.nodes import Expr, Extreme, Held, Integrated, Normal, Summed, find, walk
+from colloca.language.nodes import Expr, Extreme, Held, Integrated, Jet, Normal, Summed, find, walk
+from colloca.networks.cellwise import CellField
 from colloca.networks.taylor import Plan
 from colloca.networks.trial import Field
 from colloca.problem.problem import Problem
@@ -163,12 +164,23 @@ def _with_error_bars(
     evaluator, found = _measured(evaluator, expressions, points, tol)
     if evaluator.reference is None:
         return evaluator, found, np.full((len(found), len(points)), np.inf)
-    better = Evaluator(evaluator.problem, evaluator.reference, evaluator.tol).measure_all(list(expressions), points)
-    errors = [
-        factor * np.maximum(np.abs(theirs.value - ours.value), ours.spread) + ours.error + ROUNDING * ours.size
-        for ours, theirs in zip(found, better)
-    ]
-    return evaluator, found, np.array(errors)
+    errors = np.array(
+        [factor * np.maximum(np.abs(each.change), each.spread) + each.error + ROUNDING * each.size for each in found]
+    )
+    errors[[_is_beyond_degree(evaluator.field, expression) for expression in expressions]] = np.inf
+    return evaluator, found, errors
+
+
+def _is_beyond_degree(field: Field, expression: Expr) -> bool:
+    """Whether it takes more derivatives than the cells' networks have. The reference might then agree on zero."""
+    if not isinstance(field, CellField):
+        return False
+    slab = field.slabs[-1]
+    for jet in find(Jet, expression):
+        in_time = 0 if field.time is None else jet.orders[field.time]
+        if in_time >= len(slab.weights) or sum(jet.orders) - in_time > slab.degree:
+            return True
+    return False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,7 +195,8 @@ class _Envelope:
         near = neighbours(self.problem, points, reach)
         jets = self.field.jets(np.concatenate(near), plan).reshape(len(plan), *near.shape[:2], -1)
         # A derivative along which nothing changes is measured as if the unknown's own variation lay along it.
-        lengths = np.prod(reach ** np.array(plan), axis=1)
+        lengths = TERMS_REACH * np.prod(self.problem.box.width ** np.array(plan), axis=1)
+        lengths[0] = 1
         return np.maximum(rms(jets, axis=1), jets[0].std(axis=0) / lengths[:, None, None])
 
 

@@ -22,7 +22,7 @@ from colloca.problem.problem import Problem
 
 CHUNK = 500_000  # numbers in the jets of one unknown at a time
 ROWS_AT_ONCE = 100  # of an integral that leaves a coordinate free
-LINE_TIGHTENING = 1e-3  # of the tolerance of an integral along a line, where digits are cheap
+TOLERANCE_FACTORS = {1: 1e-3, 2: 1.0, 3: 3.0}  # by an integral's dimension: digits are cheap on a line, dear in space
 NEIGHBOURS = 12
 NEIGHBOURHOOD = 0.15  # of a cell's width: about half a wave of the error of a polynomial of degree 8
 # The least share of ∫|difference| that is charged to an integral, in case ∫difference vanishes by chance.
@@ -56,7 +56,7 @@ class Chain(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Evaluator:
-    """With a `reference`, results also carry the spread of its difference from the field."""
+    """With a `reference`, results also carry the change that it makes to them."""
 
     problem: Problem
     field: Field
@@ -68,6 +68,15 @@ class Evaluator:
     @functools.cached_property
     def cells(self) -> Cells:
         return Cells(self.field, self.problem.box)
+
+    @functools.cached_property
+    def _alone(self) -> "Evaluator":
+        """The same without a reference."""
+        if self.reference is None:
+            return self
+        alone = dataclasses.replace(self, reference=None)
+        vars(alone).update(cells=self.cells, _peaks=self._peaks)
+        return alone
 
     def measure(self, expression: Expr, points: Floats, normals: Floats | None = None) -> Measured:
         return self.measure_all([expression], points, normals)[0]
@@ -83,7 +92,13 @@ class Evaluator:
         at_jets = jet_values(self.field, jets, points)
         given = leaves(points, normals) | at_jets | {node: each.value for node, each in held.items()}
         sizes = {node: each.size for node, each in held.items()}
-        differences = self._differences(at_jets, points, integrating) if self.reference and jets else None
+        changes = {node: each.change for node, each in held.items()}
+        nearby = []
+        if self.reference and jets:
+            theirs = jet_values(self.reference, jets, points)
+            differences = {jet: theirs[jet] - at_jets[jet] for jet in jets}
+            changes |= differences
+            nearby = [differences] if integrating else self._nearby_differences(self.reference, jets, points)
         zero = np.zeros(len(points))
         known = dict(given)
         results = []
@@ -91,22 +106,18 @@ class Evaluator:
             for expression in expressions:
                 value = evaluate(expression, known) + zero
                 effect = functools.partial(_effect, expression, given, value)
-                error = sum((effect({node: each.error}) for node, each in held.items()), zero)
-                spread = sum((effect({node: each.spread}) for node, each in held.items()), zero)
-                if differences:
-                    spread = spread + rms(np.array([effect(each) for each in differences]), axis=0)
-                results.append(Measured(value, error, spread, _size(expression, known, sizes) + zero))
+                error = sum((np.abs(effect({node: each.error})) for node, each in held.items()), zero)
+                spread = sum((np.abs(effect({node: each.spread})) for node, each in held.items()), zero)
+                if nearby:
+                    spread = spread + rms(np.array([effect(each) for each in nearby]), axis=0)
+                size = _size(expression, known, sizes) + zero
+                results.append(Measured(value, error, size, effect(changes), spread))
         return results
 
-    def _differences(self, at_jets: dict[Expr, Floats], points: Floats, integrating: bool) -> list[dict[Expr, Floats]]:
-        """The reference's jets less the field's: at the nodes of a rule, or else at several points near each point."""
-        assert self.reference is not None
-        jets = list(at_jets)
-        if integrating:
-            theirs = jet_values(self.reference, jets, points)
-            return [{jet: theirs[jet] - at_jets[jet] for jet in jets}]
+    def _nearby_differences(self, reference: Field, jets: list[Jet], points: Floats) -> list[dict[Expr, Floats]]:
+        """The reference's jets less the field's, at each of several points near the given ones."""
         near = neighbours(self.problem, points, NEIGHBOURHOOD * self.cells.widths(points))
-        ours, theirs = (jet_values(field, jets, np.concatenate(near)) for field in (self.field, self.reference))
+        ours, theirs = (jet_values(field, jets, np.concatenate(near)) for field in (self.field, reference))
         parts = [np.split(theirs[jet] - ours[jet], len(near), axis=-1) for jet in jets]
         return [dict(zip(jets, each)) for each in zip(*parts)]
 
@@ -114,7 +125,7 @@ class Evaluator:
         """Points that agree in the coordinates that the node depends on share its value."""
         free = sorted(self.problem.scope.free_axes(node))
         if not len(points):
-            return Measured(*np.zeros((4, 0)))
+            return Measured(*np.zeros((len(Measured._fields), 0)))
         if not free:
             if node not in self._constants:
                 self._constants[node] = self._rows(node, points[:1], normals[:1])
@@ -128,13 +139,19 @@ class Evaluator:
             peaks = [self.peak(node, point) for point in points]
             places, facing, errors = map(np.array, zip(*peaks))
             there = self.measure(node.args[0], places, facing)
-            return there._replace(error=there.error + errors)
+            return self._against_reference(there._replace(error=there.error + errors), node, points, normals)
         chain = Chain.of(node)
         if not chain.axes:
             return self._value(chain, points, normals)
-        points = self.held_at(chain, points)
         batches = [slice(start, start + ROWS_AT_ONCE) for start in range(0, len(points), ROWS_AT_ONCE)]
-        return Measured(*np.hstack([self._integral(chain, points[rows], normals[rows]) for rows in batches]))
+        return Measured(*np.hstack([self._integral(node, points[rows], normals[rows]) for rows in batches]))
+
+    def _against_reference(self, found: Measured, node: Expr, points: Floats, normals: Floats) -> Measured:
+        """With the change to a search or a quadrature that is the reference's own."""
+        if self.reference is None:
+            return found
+        theirs = Evaluator(self.problem, self.reference, self.tol).measure(node, points, normals)
+        return found._replace(change=theirs.value - found.value)
 
     def _value(self, chain: Chain, points: Floats, normals: Floats) -> Measured:
         """NaN outside the shape. Where the point had to be moved, moving it as far again shows what that changed."""
@@ -144,7 +161,7 @@ class Evaluator:
         shift = np.zeros(moved.shape)
         shift[:, list(chain.fixed)] = moved[:, list(chain.fixed)] - list(chain.fixed.values())
         if self.reference and shift[inside].any():
-            further = self._at_nodes(chain.inner, (moved + shift)[inside], normals[inside])
+            further = self._alone.measure(chain.inner, (moved + shift)[inside], normals[inside])
             found = found._replace(spread=found.spread + np.nan_to_num(np.abs(further.value - found.value)))
         filled = np.full((len(found), len(points)), np.nan)
         filled[:, inside] = found
@@ -174,12 +191,15 @@ class Evaluator:
         admitted[rows[:, None], axes] = np.where(np.isnan(entered), admitted[rows][:, axes], entered)
         return admitted
 
-    def _integral(self, chain: Chain, points: Floats, normals: Floats) -> Measured:
+    def _integral(self, node: Expr, points: Floats, normals: Floats) -> Measured:
+        chain = Chain.of(node)
         region = Region.of(self.problem, chain.axes, chain.inner, chain.part)
-        integrand = Integrand(self.problem, chain.inner, region, self._at_nodes, normals)
-        tol = self.tol * LINE_TIGHTENING if region.dimension == 1 else self.tol
+        integrand = Integrand(self.problem, chain.inner, region, self._at_nodes, self._alone.measure, normals)
+        tol = self.tol * TOLERANCE_FACTORS.get(region.dimension, TOLERANCE_FACTORS[3])
         with np.errstate(all="ignore"):
-            found = integrand.integral(self._pieces(points, chain.axes), tol)
+            found = integrand.integral(self._pieces(self.held_at(chain, points), chain.axes), tol)
+        if region.dimension == 1 or integrand.follows_unknowns:
+            found = self._against_reference(found, node, points, normals)
         return found._replace(spread=UNCANCELLED_SHARE * found.spread)
 
     def _at_nodes(self, expression: Expr, points: Floats, normals: Floats) -> Measured:
@@ -197,8 +217,7 @@ class Evaluator:
         """Where an extreme is attained, for the parameters' values at `point`."""
         key = node, point[list(self.problem.scope.parameters)].tobytes()
         if key not in self._peaks:
-            alone = dataclasses.replace(self, reference=None)
-            vars(alone)["cells"] = self.cells
+            alone = self._alone
             inner = node.args[0]
 
             def height(points: Floats, normals: Floats) -> Floats:
@@ -208,7 +227,9 @@ class Evaluator:
             pieces = self._pieces(point[None], node.axes)
             with np.errstate(all="ignore"):
                 if not self.problem.scope.vector:
-                    integrand = Integrand(self.problem, inner, region, alone._at_nodes, np.zeros((1, len(point))))
+                    integrand = Integrand(
+                        self.problem, inner, region, alone.measure, alone.measure, np.zeros((1, len(point)))
+                    )
                     pieces = integrand.revealed(pieces)
                 self._peaks[key] = highest(self.problem, height, pieces, self.cells, region, node.part, self.tol)
         return self._peaks[key]
@@ -258,7 +279,7 @@ def _effect(expression: Expr, given: dict[Expr, Floats], value: Floats, changes:
     if not any(change.any() for change in changes.values()):
         return np.zeros(len(value))
     changed = given | {leaf: given[leaf] + change for leaf, change in changes.items()}
-    return np.abs(evaluate(expression, changed) - value)
+    return evaluate(expression, changed) - value
 
 
 def _size(node: Expr, known: dict[Expr, Floats], sizes: dict[Expr, Floats]) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Floats, Ints
+from colloca.arrays import Bools, Floats, Ints
 from colloca.assess.pieces import Pieces, joined, picked
 from colloca.geometry.search import expand
 from colloca.language.nodes import Expr, Positive, find
@@ -73,6 +73,13 @@ class Region:
     @property
     def dimension(self) -> int:
         return len(self.axes) - bool(self.outline)
+
+    def touched(self, pieces: Pieces) -> Pieces:
+        """The pieces that it may pass through, or else just one."""
+        if not self.outline:
+            return pieces
+        near = np.any([is_near(patch, pieces) for patch in self.outline], axis=0)
+        return picked(pieces, near if near.any() else [0])
 
     def pair(self, pieces: Pieces, coarse: int, fine: int) -> tuple[Nodes, Nodes]:
         """Two rules whose difference shows the error.
@@ -142,6 +149,12 @@ class Region:
         kept &= np.any([patch.bears(points, normals) for patch in self.outline], axis=0)
         rows = np.flatnonzero(kept)[np.argsort(nodes.piece[kept], kind="stable")]
         return Nodes(nodes.piece[rows], (nodes.points - step)[rows], nodes.weights[rows], nodes.normals[rows])
+
+
+def is_near(patch: Patch, pieces: Pieces) -> Bools:
+    """Which pieces the patch may pass through."""
+    slack = 1e-6 * (pieces.high - pieces.low)
+    return np.all((pieces.low - slack <= patch.bounds.high) & (pieces.high + slack >= patch.bounds.low), axis=1)
 
 
 def _on_faces(layout: Layout, low: Floats, high: Floats, order: int) -> Nodes:

@@ -231,6 +231,16 @@ class Solution:
 
         return dataset(self, expressions, points, times)
 
+    def to_jax(self, *expressions: str) -> Callable[..., Array]:
+        """The expressions, by default the unknowns, as a function that `jax.jit`, `vmap` and `grad` accept.
+
+        It takes the coordinates in order or by name, as arrays that broadcast together, and works in the precision
+        that JAX is set to. Several values lie along the last axis. Outside the domain they are NaN.
+        """
+        from colloca.results.exports import jax_function
+
+        return jax_function(self, expressions)
+
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run folder, which `colloca.load` and `colloca eval` open without the problem file."""
         with claimed(Path(folder), overwrite):
