@@ -217,10 +217,10 @@ def export(
     run: Run,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Ending in .vtu, .nc or .csv. Default: a new one in DIR."),
+        typer.Option("-o", "--output", metavar="FILE", help="A .vtu, .nc, .csv or .onnx. Default: a new one in DIR."),
     ] = None,
     kind: Annotated[
-        str, typer.Option("--format", metavar="NAME", help="vtu, netcdf or csv, when there is no -o.")
+        str, typer.Option("--format", metavar="NAME", help="vtu, netcdf, csv or onnx, when there is no -o.")
     ] = "vtu",
     expr: Annotated[
         list[str] | None,
@@ -231,7 +231,7 @@ def export(
     settings: Mode = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a solution for other programs: VTU for ParaView, NetCDF or CSV."""
+    """Write a solution for other programs: VTU for ParaView, NetCDF, CSV or an ONNX model."""
     from colloca.results import exports
 
     with _plain_errors():

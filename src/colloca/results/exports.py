@@ -1,9 +1,10 @@
-"""A solution for other programs: VTU for ParaView, NetCDF and xarray, and CSV."""
+"""A solution for other programs: VTU for ParaView, NetCDF and xarray, CSV, and functions for JAX and ONNX."""
 
 import csv
+import importlib.util
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
     from colloca.results.solution import Solution
 
-FORMATS = {"vtu": ".vtu", "netcdf": ".nc", "csv": ".csv"}
+FORMATS = {"vtu": ".vtu", "netcdf": ".nc", "csv": ".csv", "onnx": ".onnx"}
 FRAMES = ".frames"  # ends the name of the folder whose files a .pvd file lists
 _MOST = 50_000_000  # points
 
@@ -143,10 +144,14 @@ def export(
     """Write the format that the suffix names, and return the file to open."""
     suffix = path.suffix.lower()
     if suffix not in (*FORMATS.values(), ".pvd"):
-        raise InputError(f"the name '{path.name}' does not say which format to write. End it in .vtu, .nc or .csv.")
+        raise InputError(
+            f"the name '{path.name}' does not say which format to write. End it in .vtu, .nc, .csv or .onnx."
+        )
     if suffix in (".vtu", ".pvd"):
         path = path.with_suffix(".vtu" if solution.problem.scope.time is None else ".pvd")
     check_is_free(path, overwrite)
+    if suffix == ".onnx":
+        return _write_onnx(solution, path, texts)
     lines = _lines(solution, points, times)
     path.parent.mkdir(parents=True, exist_ok=True)
     if suffix == ".nc":
@@ -161,6 +166,24 @@ def export(
             write_table(stream, [*solution.problem.coordinates, *columns], np.hstack([places, values.T]))
     else:
         _write_vtu(solution, path, _quantities(solution, texts), points, lines, overwrite)
+    return path
+
+
+def jax_function(solution: "Solution", texts: Sequence[str]) -> Callable[..., Array]:
+    """See `Solution.to_jax`."""
+    from colloca.results.portable.function import broadcasting_function
+
+    return broadcasting_function(solution, [part for _, part in _columns(solution, texts).values()])
+
+
+def _write_onnx(solution: "Solution", path: Path, texts: Sequence[str]) -> Path:
+    if importlib.util.find_spec("onnx") is None:
+        raise InputError("writing ONNX needs the package onnx. Install it with: pip install 'colloca[onnx]'")
+    from colloca.results.portable.model import onnx_model
+
+    model = onnx_model(solution, {name: part for name, (_, part) in _columns(solution, texts).items()})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, model)
     return path
 
 
