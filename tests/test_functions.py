@@ -86,3 +86,8 @@ def test_a_jump_in_a_function_is_an_interface_and_a_saved_run_keeps_its_place():
     loaded = layered(Absent("k", ["x"], formula))
     assert len(problem.division.regions.tests) == 1
     assert loaded.division.regions.tests == problem.division.regions.tests
+
+
+def test_a_jump_whose_place_cannot_be_traced_is_refused_as_an_interface():
+    with pytest.raises(colloca.InputError, match="cannot be placed by a Python function"):
+        colloca.solve(layered(lambda x: 1 + jnp.floor(3 * x)))

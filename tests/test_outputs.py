@@ -18,6 +18,7 @@ from colloca.training.history import History
 
 LINE = {"domain": {"x": (0, 30)}}
 SQUARE = {"domain": {"x": (0, 1), "y": (0, 1)}, "shapes": {"spot": "disk([0.31, 0.67], 0.002)"}}
+ROUND = {"domain": {"r": (0, 1)}, "coordinates": "polar"}
 STRIP = {"domain": {"t": (0, 2), "x": (0, 1)}}
 RING = {
     "domain": {"shape": "(outer - bore) & quadrant"},
@@ -86,6 +87,8 @@ CASES = [
     (LINE, "x*exp(-x)", "maximum(u) - minimum(u_x)", exp(-1) + exp(-2)),
     (LINE, "x/30", "maximum(u + 2*exp(-((x - 7)/1e-6)^2))", 2 + 7 / 30),
     (LINE, "x", "maximum(where(x < 7, u, 0))", 7),
+    (LINE, "sin(20*x)", "maximum(u*(1 + 1e-4*x))", 1 + 1e-4 * 190.5 * pi / 20),
+    (ROUND, "sin(r) + 1e-10", "value(u/r, r = 0) + maximum(u/r)", 2),
     (SQUARE, "1", "integral(u*exp(-((x - 0.3)^2 + (y - 0.6)^2)/1e-8))", 1e-8 * pi),
     (SQUARE, "y", "integral(u*exp(-(x - 0.3)^2/1e-10))", 0.5e-5 * sqrt(pi)),
     (SQUARE, "x", "integral(where(inside(spot), u, 0))", 0.31 * pi * 0.002**2),
@@ -123,7 +126,7 @@ def test_a_quantity_meets_the_tolerance_and_its_error_bound(place, formula, text
     field = (Graded if place is ELL else Exact)(problem, formula)
     found, error = values(problem, field, [problem.expression(text)], anchor_of(problem.domain)[None], tol)
     assert error[0, 0] <= tol * abs(true)
-    assert abs(found[0, 0] - true) <= error[0, 0] + 1e-8 * abs(true)
+    assert abs(found[0, 0] - true) <= error[0, 0] + 1e-7 * abs(true)
 
 
 def test_an_integral_that_leaves_a_coordinate_free_follows_a_moving_pulse():

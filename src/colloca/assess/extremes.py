@@ -18,6 +18,8 @@ POINTS_A_SIDE = (3, 24)  # the least and the most in one piece
 RANDOM_POINTS = 400  # on each patch, and ten times as many where there are too many axes for a grid
 MOST_GRID_AXES = 4
 STARTS = 12  # of the local search, each from another piece
+RIVAL_SHARE = 0.03  # of the highest scanned point: others this near to it are started from too, as crests of a wave
+MOST_STARTS = {1: 1000, 2: 100, 3: 40}  # by the number of axes
 TRIALS = 16  # random steps in each round, beside those along the axes
 SHRINK = 0.3  # of the step, after a round whose best point lay within it
 MOST_ROUNDS = 80
@@ -85,6 +87,7 @@ class _Search(NamedTuple):
         """The highest points of the scan, at most one from each piece on each patch."""
         grid, owner, per_side = self._grid(pieces, region)
         spacing = 2 * (pieces.high - pieces.low) / per_side
+        most = MOST_STARTS.get(len(self.axes), STARTS)
         found = []
         for place, (patch, _) in enumerate(self.tracks):
             near = is_near(patch, pieces)[owner]
@@ -94,9 +97,11 @@ class _Search(NamedTuple):
             walkers = self._measured(np.vstack([grid[near], drawn]), np.full(len(reach), place), reach)
             order = np.argsort(-walkers.heights)
             best = order[np.sort(np.unique(groups[order], return_index=True)[1])]
-            found.append(picked(walkers, best[:STARTS]))
+            found.append(picked(walkers, best[:most]))
         walkers = joined(*found)
-        return picked(walkers, np.argsort(-walkers.heights)[:STARTS])
+        walkers = picked(walkers, np.argsort(-walkers.heights)[:most])
+        is_rival = walkers.heights >= walkers.heights[0] - RIVAL_SHARE * abs(walkers.heights[0])
+        return picked(walkers, is_rival | (np.arange(len(is_rival)) < STARTS))
 
     def _grid(self, pieces: Pieces, region: Region) -> tuple[Floats, Ints, int]:
         """Chebyshev points in each piece, from just inside one face to just inside the other, and their pieces."""

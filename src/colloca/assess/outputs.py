@@ -117,7 +117,7 @@ def reported(problem: Problem, outputs: dict[str, Output]) -> dict[str, dict[str
     return entries
 
 
-def localised(problem: Problem, field: Field, expression: Expr, tol: float = 1e-6) -> Expr:
+def localised(problem: Problem, field: Field, expression: Expr, tol: float = 1e-5) -> Expr:
     """The expression with each maximum and minimum replaced by a value at the place where the field attains it."""
     evaluator = Evaluator(problem, field, tol)
 

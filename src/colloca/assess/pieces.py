@@ -9,8 +9,8 @@ from colloca.geometry.box import Box
 from colloca.geometry.search import BoxIndex
 from colloca.networks.trial import Field
 
-LEAST_PARTS = 4  # along each axis of a field that has no cells: one network may hold many waves
-MOST_DIVIDED_AXES = 4  # beyond which that makes too many boxes
+# Of each window of a field that has no cells, by the number of coordinates: one network may hold many waves.
+HALVINGS = {1: 6, 2: 3, 3: 2, 4: 2}
 
 Table = TypeVar("Table", bound=tuple)  # a named tuple of arrays with equally many rows
 
@@ -92,7 +92,7 @@ class Cells:
         """The low and the high corners of a slab's cells."""
         field = self._field
         if not hasattr(field, "boxes"):
-            return np.array(self._quartered()[1:])
+            return np.array(self._even_parts()[1:])
         corners = np.array([[self._box.low], [self._box.high]], float)
         middle = None
         if self._breaks is not None:
@@ -104,11 +104,10 @@ class Cells:
             corners[:, :, axes] = boxes
         return corners
 
-    def _quartered(self) -> Pieces:
+    def _even_parts(self) -> Pieces:
         """Even parts of each window, for a field without cells."""
         boxes = [window.box for window in getattr(self._field, "pieces", ())] or [self._box]
         pieces = Pieces(np.arange(len(boxes)), np.array([b.low for b in boxes]), np.array([b.high for b in boxes]))
-        if len(self._box.low) <= MOST_DIVIDED_AXES:
-            for _ in range(int(np.log2(LEAST_PARTS))):
-                pieces = pieces.halved(np.ones(pieces.low.shape, bool))
+        for _ in range(HALVINGS.get(len(self._box.low), 0)):
+            pieces = pieces.halved(np.ones(pieces.low.shape, bool))
         return pieces

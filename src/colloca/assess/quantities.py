@@ -6,14 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Floats, product, rms, total
+from colloca.arrays import Floats, Ints, product, rms, total
 from colloca.assess.cubature import Integrand, Measured
 from colloca.assess.extremes import Peak, highest
 from colloca.assess.pieces import Cells, Pieces
 from colloca.assess.rules import Region
 from colloca.errors import InputError
 from colloca.language.evaluate import evaluate
-from colloca.language.nodes import Expr, Extreme, Held, Integrated, Jet, Magnitude, Positive, Summed, Where, find, walk
+from colloca.language.nodes import (
+    Coordinate,
+    Expr,
+    Extreme,
+    Held,
+    Integrated,
+    Jet,
+    Magnitude,
+    Positive,
+    Summed,
+    Where,
+    find,
+    walk,
+)
 from colloca.language.vectors import EachJet
 from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Field
@@ -27,6 +40,8 @@ NEIGHBOURS = 12
 NEIGHBOURHOOD = 0.15  # of a cell's width: about half a wave of the error of a polynomial of degree 8
 # The least share of ∫|difference| that is charged to an integral, in case ∫difference vanishes by chance.
 UNCANCELLED_SHARE = 0.03
+AXIS_STEP = 0.01  # of a cell's width: a quotient by r is extrapolated from AXIS_POINTS multiples of this
+AXIS_POINTS = 6
 INSET = 1e-12  # of the domain's size: a held point on the outline or on a jump is moved by this much
 
 
@@ -81,11 +96,37 @@ class Evaluator:
     def measure(self, expression: Expr, points: Floats, normals: Floats | None = None) -> Measured:
         return self.measure_all([expression], points, normals)[0]
 
-    def measure_all(
-        self, expressions: list[Expr], points: Floats, normals: Floats | None = None, integrating: bool = False
-    ) -> list[Measured]:
-        """At points shaped (points, coordinates). `integrating` says that they are the nodes of a rule."""
+    def measure_all(self, expressions: list[Expr], points: Floats, normals: Floats | None = None) -> list[Measured]:
+        """At points shaped (points, coordinates)."""
         normals = np.zeros(points.shape) if normals is None else normals
+        found = self._pointwise(expressions, points, normals, integrating=False)
+        return [self._by_the_axis(each, own, points, normals) for each, own in zip(expressions, found)]
+
+    def _by_the_axis(self, expression: Expr, found: Measured, points: Floats, normals: Floats) -> Measured:
+        """With a quotient such as u/r extrapolated to the points near r = 0, where the error in u would swamp it."""
+        axis = self.problem.domain.radius
+        if axis is None or self.problem.box.low[axis] or not _divides_by(expression, Coordinate.of(axis)):
+            return found
+        rows = np.flatnonzero(points[:, axis] < AXIS_STEP * self.problem.box.width[axis])
+        if not len(rows):
+            return found
+        step = AXIS_STEP * self.cells.widths(points[rows])[:, axis]
+        rows, step = rows[points[rows, axis] < step], step[points[rows, axis] < step]
+        multiples = np.arange(1, AXIS_POINTS + 1)
+        line = np.repeat(points[rows], AXIS_POINTS, axis=0)
+        line[:, axis] = np.outer(step, multiples).ravel()
+        (there,) = self._pointwise([expression], line, np.repeat(normals[rows], AXIS_POINTS, axis=0), integrating=True)
+        value, error, size, change, spread = np.reshape(there, (len(there), len(rows), AXIS_POINTS))
+        weights = _lagrange(multiples, points[rows, axis] / step)
+        limit = np.sum(weights * value, axis=1)
+        rougher = np.sum(_lagrange(multiples[:-1], points[rows, axis] / step) * value[:, :-1], axis=1)
+        error = np.abs(limit - rougher) + np.sum(np.abs(weights) * error, axis=1)
+        merged = np.array(found)
+        merged[:, rows] = limit, error, size.max(axis=1), np.sum(weights * change, axis=1), spread.max(axis=1)
+        return Measured(*merged)
+
+    def _pointwise(self, expressions: list[Expr], points: Floats, normals: Floats, integrating: bool) -> list[Measured]:
+        """`integrating` says that the points are the nodes of a rule, which need no neighbours."""
         nodes = list(walk(*expressions, stop=Held))
         jets = [node for node in nodes if isinstance(node, Jet)]
         held = {node: self._held(node, points, normals) for node in nodes if isinstance(node, Held)}
@@ -171,8 +212,11 @@ class Evaluator:
         """The points with the chain's coordinates held, just inside the domain and to one side of any jump."""
         problem = self.problem
         points = points.copy()
-        has_jump = bool(find(Jet, chain.inner)) and bool(find(Positive, chain.inner))
+        jets = find(Jet, chain.inner)
+        has_switch = bool(jets and find(Positive, chain.inner))
+        has_slope = any(any(jet.orders) for jet in jets)
         for axis, value in chain.fixed.items():
+            has_jump = has_switch or (has_slope and value not in problem.box.ends(axis))
             step = has_jump * (INSET * problem.box.width[axis] + 4 * np.spacing(abs(value)))
             points[:, axis] = value + step if value + step < problem.box.high[axis] else value - step
         shape = problem.domain.shape
@@ -194,16 +238,19 @@ class Evaluator:
     def _integral(self, node: Expr, points: Floats, normals: Floats) -> Measured:
         chain = Chain.of(node)
         region = Region.of(self.problem, chain.axes, chain.inner, chain.part)
-        integrand = Integrand(self.problem, chain.inner, region, self._at_nodes, self._alone.measure, normals)
+        integrand = Integrand(self.problem, chain.inner, region, self._at_nodes, self._alone._at_nodes, normals)
         tol = self.tol * TOLERANCE_FACTORS.get(region.dimension, TOLERANCE_FACTORS[3])
         with np.errstate(all="ignore"):
             found = integrand.integral(self._pieces(self.held_at(chain, points), chain.axes), tol)
         if region.dimension == 1 or integrand.follows_unknowns:
             found = self._against_reference(found, node, points, normals)
-        return found._replace(spread=UNCANCELLED_SHARE * found.spread)
+        spread = UNCANCELLED_SHARE * found.spread
+        if region.layout:  # which places its surfaces, and the points beside them, to within its margin
+            spread += 4 * region.layout.margin / np.min(region.layout.high - region.layout.low) * found.size
+        return found._replace(spread=spread)
 
     def _at_nodes(self, expression: Expr, points: Floats, normals: Floats) -> Measured:
-        return self.measure_all([expression], points, normals, integrating=True)[0]
+        return self._pointwise([expression], points, normals, integrating=True)[0]
 
     def _pieces(self, points: Floats, axes: tuple[int, ...]) -> Pieces:
         """The parts of the field's cells that each point sweeps as it runs over the axes."""
@@ -228,7 +275,7 @@ class Evaluator:
             with np.errstate(all="ignore"):
                 if not self.problem.scope.vector:
                     integrand = Integrand(
-                        self.problem, inner, region, alone.measure, alone.measure, np.zeros((1, len(point)))
+                        self.problem, inner, region, alone._at_nodes, alone._at_nodes, np.zeros((1, len(point)))
                     )
                     pieces = integrand.revealed(pieces)
                 self._peaks[key] = highest(self.problem, height, pieces, self.cells, region, node.part, self.tol)
@@ -268,6 +315,17 @@ def neighbours(problem: Problem, points: Floats, reach: Floats) -> Floats:
             allowed &= problem.division.regions(flat).reshape(NEIGHBOURS, -1) == problem.division.regions(points)
         near = np.where(allowed[:, :, None], tried, near)
     return near
+
+
+def _divides_by(expression: Expr, coordinate: Expr) -> bool:
+    nodes = walk(expression, stop=Held)
+    divides = any(node.is_Pow and node.base == coordinate and node.exp.is_negative for node in nodes)
+    return divides and _has_own_jets(expression)
+
+
+def _lagrange(nodes: Ints, places: Floats) -> Floats:
+    """The weights of the values at `nodes` in their interpolating polynomial, shaped (places, nodes)."""
+    return np.vander(places, len(nodes)) @ np.linalg.inv(np.vander(nodes))
 
 
 def _has_own_jets(expression: Expr) -> bool:

@@ -92,6 +92,7 @@ _LOGICAL = ("and", "or", "not")  # on integers these act on bits
 _REDUCTIONS = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "max", "reduce_min": "min"}
 _REDUCTIONS |= {"reduce_and": "and", "reduce_or": "or"}
 _REARRANGING = ("broadcast_in_dim", "reshape", "squeeze", "slice", "concatenate", "stack", "transpose", "rev", "split")
+_STEPPING = ("floor", "ceil", "round", "rem")
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 
 
@@ -168,10 +169,12 @@ class _Interpreter:
             ]
             return _bound(equation, filled)[result][index].astype(float)
 
+        may_jump = equation.primitive.name in _STEPPING or _passes_integers(equation, operands)
         results = [np.empty(variable.aval.shape, object) for variable in equation.outvars]
         for place, result in enumerate(results):
             for index in np.ndindex(result.shape):
-                result[index] = opaque_node(self.name, functools.partial(entry, place, index), arguments)
+                node = opaque_node(self.name, functools.partial(entry, place, index), arguments)
+                result[index] = _jumping(node) if may_jump else node
         return results
 
     def _settled(self, value: Numbers) -> Numbers:
@@ -183,6 +186,13 @@ class _Interpreter:
             return _elementwise(lambda entry: number(constant(entry)) if entry.is_number else entry, value)
         except InputError as error:
             raise Untraceable from error
+
+
+def _jumping(node: Expr) -> Expr:
+    """The same value behind a test that always holds. Its derivative then counts as that of a jump at an unknown
+    place and is refused, where the slope alone would silently drop a material's interfaces.
+    """
+    return Where(Positive(1 + node**2), node, 0)
 
 
 def _computed(equation: Any, operands: list[Numbers]) -> Numbers:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 ERROR_FACTOR = 1.3  # allows for the reference solution's own error, where the report gives no factor
+_UNJUDGED_TOL = 1e-4  # for the integrals of a solution that has no report yet
 _NOISE_STEP = 1e-2  # in standard deviations: small enough for a linear effect
 _UNCERTAINTY = re.compile(r"\s*(error|stderr)\((.*)\)\s*", re.DOTALL)
 
@@ -166,7 +167,7 @@ class Solution:
         return scalar(Reader(scope), self.problem.domain, text)
 
     def _values(self, expressions: list[Expr], points: Floats) -> Floats:
-        return values(self.problem, self.field, expressions, points, self.report["tolerance"])[0]
+        return values(self.problem, self.field, expressions, points, self.report.get("tolerance", _UNJUDGED_TOL))[0]
 
     def _error_bars(self, expressions: list[Expr], points: Floats) -> Floats:
         if self.reference is None or self.error_estimate is None:
