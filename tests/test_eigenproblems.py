@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from conftest import relative_error
+from scipy.linalg import eigvalsh_tridiagonal
 from scipy.optimize import brentq
 from scipy.special import ellipk, jn_zeros
 
@@ -159,3 +160,12 @@ def test_a_nonlinear_problem_with_no_small_mode():
         infer={"k": {"guess": 5}},
     )
     assert eigenvalues(problem) == pytest.approx(6.8968486, 1e-5)
+
+
+def test_a_narrow_smooth_well_far_from_the_other_modes():
+    x, step = np.linspace(-8, 20, 20_001, retstep=True)
+    potential = x**2 * (x - 15) ** 2 / 225 * (1 + x**2) - x
+    exact = eigvalsh_tridiagonal(2 / step**2 + potential, np.full(len(x) - 1, -1 / step**2), "i", (0, 2))
+    equation = "-u_xx + (x^2*(x - 15)^2/225*(1 + x^2) - x)*u = k*u"
+    problem = drum({"x": (-8, 20)}, equation, size="integral(u^2, x) = 1", count=3)
+    assert eigenvalues(problem, 1e-4) == pytest.approx(exact, abs=1e-3)

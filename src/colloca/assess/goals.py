@@ -116,7 +116,7 @@ class Goals:
             ways = Counter(tuple(map(taken.count, axes)) for taken in itertools.product(axes, repeat=3))
             roots = np.sqrt(np.outer(list(ways.values()), weights / weights.sum()))
             rows = roots[..., None] * quantity.network.table(local, list(ways))
-            upper = np.linalg.qr(np.vstack(rows), mode="r")
+            upper = np.linalg.qr(rows.reshape(-1, rows.shape[-1]), mode="r")
             matrix = np.zeros((len(upper), self.parametrisation.size))
             matrix[:, quantity.columns] = upper
             found.append((matrix, int(np.sum(quantity.network.indices.sum(axis=1) >= 3))))

@@ -154,8 +154,8 @@ def _worst_mode(
 def _too_few(eigenproblem: Eigenproblem, candidate: Spectrum, reference: Spectrum) -> Judgement:
     """It is the problem's fault once the eigenvalues that were found in their place have settled."""
     problem = eigenproblem.formulation.problem
-    fields = [level.discretisation.field(level.vectors[0]) for level in (candidate, reference)]
-    judgement = judge_fields(problem, *fields, Accuracy(np.full(1, np.inf), np.ones(1), 1.0, 1.0), 1.0)
+    coarse, fine = (level.discretisation.field(level.vectors[0]) for level in (candidate, reference))
+    judgement = judge_fields(problem, coarse, fine, Accuracy(np.full(1, np.inf), np.ones(1), 1.0, 1.0), 1.0)
     nearest = reference.spectral[np.abs(reference.spectral - reference.shift).argmin()]
     settled = np.abs(candidate.spectral - nearest).min() < _SAME_SHAPE * abs(nearest - reference.shift)
     if not settled or candidate.found != reference.found or reference.unseen.any():

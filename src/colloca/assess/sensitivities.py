@@ -70,7 +70,7 @@ class Run:
 
     def _changes(self, jets: Sequence[Jet], points: Floats) -> dict[Jet, Floats]:
         """Each jet's derivatives, shaped (points, weights)."""
-        found = {}
+        found: dict[Jet, Floats] = {}
         for unknown in {jet.unknown for jet in jets}:
             own = [jet for jet in jets if jet.unknown == unknown]
             field = self._with([np.moveaxis(each[:, :, :, unknown], 0, 2).copy() for each in self.tangents])

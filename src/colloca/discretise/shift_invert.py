@@ -92,7 +92,7 @@ class ShiftInvert:
         if len(self.packing.places) == 2:
             mode = np.exp(1j * np.arange(len(self.packing.metric)) ** 2.0)
             rows = jacobian.times(self.packing.unpacked(np.array([mode, 1j * mode]))[None])
-            plain, turned = sum(np.sum(own**2, axis=(0, 2)) for own in rows)
+            plain, turned = np.sum([np.sum(own**2, axis=(0, 2)) for own in rows], axis=0)
             if abs(plain - turned) > _SAME_NORM * plain:
                 raise Unsuited("complex modes whose equations change with their phase")
 

@@ -70,7 +70,7 @@ class Descent:
 
     def point_at(self, weights: Floats, near: Point | None) -> Point | None:
         """With the σ of `near`. None if the forward problem has no usable solution there."""
-        simulation = self.simulate(self.goals.parametrisation, weights, self.request, near and near.simulation)
+        simulation = self.simulate(self.goals.parametrisation, weights, self.request, near.simulation if near else None)
         linearised = simulation and self.goals.linearised(simulation.candidate, weights)
         if not simulation or not linearised:
             return None

@@ -18,6 +18,7 @@ from colloca.assess.judgement import Judgement
 from colloca.assess.modes import Spectrum, judge_modes
 from colloca.assess.unseen import unseen_cells
 from colloca.assess.verdict import Outcome
+from colloca.assess.wells import unresolved_wells
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.eigenproblem import Eigenproblem, eigenproblem_of
 from colloca.discretise.equations import Equations
@@ -171,7 +172,7 @@ class Modes:
         start = self._random(operator, count + self.search.spare)
         if previous:
             modes = operator.packing.packed(discretisation.transferred(previous.modes, previous.discretisation))
-            ratios = (previous.spectral[:, None] - shift) / length
+            ratios: Numbers = (previous.spectral[:, None] - shift) / length
             ratios = ratios if np.iscomplexobj(modes) else ratios.real
             start = np.vstack([np.hstack([modes * ratios**j for j in range(operator.degree)]), start[len(modes) :]])
         while True:
@@ -240,6 +241,10 @@ class Modes:
         remote = remote_errors(fit, fit.vectors * linearisation.metric**2)
         indicators = local**2 / max(float(np.linalg.norm(local)), 1e-300) + remote.max(axis=0)
         whole = self.eigenproblem.with_eigenvalues(discretisation, fit.vectors, np.nan_to_num(raws[asked]))
+        unseen = unseen_cells(equations, whole[:1]) | self._unresolved(operator)[:, None]
+        span = np.append(spectral[asked].real, self._centre.real)
+        for end in span.min(), span.max():
+            unseen |= unresolved_wells(discretisation.blocks, self.eigenproblem.slopes(discretisation, end, 0))
         return Spectrum(
             discretisation,
             whole,
@@ -248,7 +253,7 @@ class Modes:
             unsettled=pairs.residuals[asked].max() * linearisation.scales,
             indicators=indicators,
             centres=residual_centres(discretisation, rows),
-            unseen=unseen_cells(equations, whole[:1]) | self._unresolved(operator)[:, None],
+            unseen=unseen,
             worst=worst_place(fit, indicators),
             modes=modes[order],
             spectral=spectral[order],

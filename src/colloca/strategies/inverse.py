@@ -11,7 +11,7 @@ from colloca.assess.verdict import Outcome, Verdict
 from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler
 from colloca.networks.taylor import Plan
-from colloca.networks.trial import Trial, values
+from colloca.networks.trial import Trial, Windows, values
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.problem.restating import needs_readings
@@ -73,6 +73,7 @@ def with_constants(trial: Trial, better: Trial, objective: Objective) -> Trial:
 def with_readings(outcome: Outcome, objective: Objective, sampler: GuidedSampler | None) -> Outcome:
     """The outcome once its readings are judged. Without a `sampler`, they took no part in it."""
     verdict, field = outcome.verdict, outcome.field
+    assert isinstance(field, Windows)
     fitted = posterior(field.pieces[0], sampler) if sampler and objective.series else None
     found, modes, taken = fitted or (None, np.nan, [0.0] * len(objective.series))
     misfits = [series.misfits(field) for series in objective.series]

@@ -83,7 +83,8 @@ class SteadySimulator:
         self.task.monitor.pause()
         if outcome.verdict.error_estimate is None:
             return None
-        return Simulation(*outcome.state, outcome.verdict.error_estimate, outcome.findings["error_factor"])
+        candidate, reference = outcome.state
+        return Simulation(candidate, reference, outcome.verdict.error_estimate, outcome.findings["error_factor"])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -26,7 +26,7 @@ class Part:
 
     @classmethod
     def of(cls, residual: Floats, jacobian: Floats, count: int | None = None) -> "Part":
-        upper = np.linalg.qr(np.column_stack([jacobian, residual]), mode="r")
+        upper = np.asarray(np.linalg.qr(np.column_stack([jacobian, residual]), mode="r"))
         return cls(upper[:, :-1], upper[:, -1], len(residual) if count is None else count)
 
 
