@@ -70,7 +70,7 @@ def test_the_plain_pinn_loses_the_wave_and_is_told_so():
 
 def term(misfit, kind="equation", count=320):
     rng, points = np.random.default_rng(0), (np.arange(count)[:, None] + 0.5) / count
-    return Term(kind, points, 1.0, lambda n: rng.random((n, 1)), lambda at: misfit(at[:, 0]), lambda at: at[:, 0])
+    return Term(kind, points, 1.0, lambda n: rng.random((n, 1)), lambda at: misfit(at[:, 0]), np.ravel, None)
 
 
 def test_causal_weights_sum_only_earlier_slices():

@@ -20,7 +20,7 @@ from colloca.results.folder import claimed
 from colloca.results.solution import Solution
 from colloca.results.sweep import Point, Sweep, quantities
 from colloca.solver import Solver
-from colloca.strategies.recipe import METHODS, entry_settings
+from colloca.strategies.recipe import METHODS, recipe_for
 from colloca.training.monitor import Progress
 
 
@@ -190,29 +190,48 @@ def compare(
     tol: float = 1e-3,
     time: float = 60.0,
     seed: int = 0,
+    seeds: int = 1,
+    tuned: bool = False,
     progress: Callable[[Progress], None] | None = None,
+    **settings: Any,
 ) -> Comparison:
-    """Solve with each method, for up to `time` seconds each.
+    """Solve with each method on `seeds` seeds from `seed` up, for at most `time` seconds each.
 
-    An entry joins a method, a network and an optimiser, or any of them, with colons: "r3", "cnn", "plain:adam".
+    An entry joins a method, a network, a weighting and an optimiser, or any of them, with colons: "r3", "plain:adam".
+    All named methods get the same network, optimiser and steps, but for what their entries say. `settings`, such as
+    `optimizer="adam"`, are for them all. With `tuned`, each keeps the defaults that `solve` gives it.
     """
+    from colloca.strategies.contest import entry_settings, held_settings, terms
+
     _validate(problem, tol, time, seed)
+    if not (isinstance(seeds, Integral) and seeds >= 1):
+        raise InputError(f"the number of seeds is {seeds!r}. Give a whole number, 1 or more.")
     with located("the methods to compare"):
         entries = {entry: entry_settings(entry) for entry in ([methods] if isinstance(methods, str) else methods)}
-    options: dict[str, Any] = {"time": time, "seed": seed, "progress": progress}
-    solutions, refusals = {}, {}
-    for entry, settings in entries.items():
+    shared = {key: value for key, value in settings.items() if value is not None}
+    if misplaced := shared.keys() & {"name", "method"}:
+        raise InputError(f"'{misplaced.pop()}' cannot be the same for all entries. List the methods in `methods`.")
+    if shared:
+        recipe_for(problem, shared | {"name": "plain"})  # a fault in these is not one method's refusal
+    options: dict[str, Any] = {"time": time, "progress": progress}
+    runs, refusals, terms_of = {}, {}, {}
+    for entry, own in entries.items():
+        held = held_settings(problem, own, shared, tuned)
         try:
-            solutions[entry] = attempt(problem, tol=tol, **options, **settings)
+            described = terms(problem, held)
+            held["method"] = held.pop("name")
+            runs[entry] = [attempt(problem, tol=tol, seed=seed + count, **options, **held) for count in range(seeds)]
         except InputError as error:
             refusals[entry] = str(error).removeprefix("[method]: ")
-    if not solutions:
+        else:
+            terms_of[entry] = described
+    if not runs:
         raise InputError(" ".join(["no method applies.", *(f"{name}: {why}" for name, why in refusals.items())]))
     reference = None
     if not problem.statement.exact:
-        tight = attempt(problem, tol=tol / 100, method="auto", **options)
+        tight = attempt(problem, tol=tol / 100, seed=seed, method="auto", **options)
         reference = tight if (tight.error_estimate or math.inf) <= tol / 3 else None
-    return Comparison(problem, solutions, refusals, reference)
+    return Comparison(problem, runs, refusals, reference, terms_of)
 
 
 def load(folder: str | PathLike[str]) -> Solution:

@@ -41,6 +41,13 @@ Coordinator = Annotated[
 Processes = Annotated[int, typer.Option(metavar="N", envvar="SLURM_NTASKS", help="How many share it.")]
 Process = Annotated[int, typer.Option(metavar="K", envvar="SLURM_PROCID", help="Which this is, from 0.")]
 _METHODS = "auto (the default), plain, causal, self-adaptive, r3, xpinn, fbpinn, msffn, curriculum or marching."
+Network = Annotated[
+    str | None, typer.Option(metavar="NAME", help="mlp, msffn, cnn, rnn, transformer, piratenet, spinn or kan.")
+]
+Optimizer = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="gauss-newton, adam, soap, lbfgs, ssbroyden, adam+lbfgs or adam+ssbroyden."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
 Mode = Annotated[list[str] | None, typer.Option("--set", metavar="mode=N", help="Pick one of several eigenmodes.")]
 Settings = Annotated[
@@ -132,10 +139,8 @@ def solve(
     seed: Seed = 0,
     settings: Settings = None,
     method: Annotated[str | None, typer.Option(metavar="NAME", help=_METHODS)] = None,
-    network: Annotated[str | None, typer.Option(metavar="NAME", help="mlp, msffn, cnn, rnn or transformer.")] = None,
-    optimizer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="gauss-newton, adam, lbfgs or adam+lbfgs.")
-    ] = None,
+    network: Network = None,
+    optimizer: Optimizer = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that DIR already holds.")] = False,
     device: Device = "auto",
     memory: Memory = None,
@@ -281,11 +286,16 @@ def compare(
         str | None, typer.Option(metavar="A,B,C", help="Such as plain,r3,cnn,plain:adam. Default: every method.")
     ] = None,
     tol: Tolerance = 1e-3,
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for each method.")] = 60,
+    time: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for each run.")] = 60,
     seed: Seed = 0,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds to run each method on.")] = 1,
+    network: Network = None,
+    optimizer: Optimizer = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="The most steps of each optimiser.")] = None,
+    tuned: Annotated[bool, typer.Option("--tuned", help="Let each method keep its own network and steps.")] = False,
     settings: Settings = None,
 ) -> None:
-    """Solve one problem by several methods. Prints a table, and writes a figure, a page and each run."""
+    """Solve one problem by several methods on equal terms. Prints a table, and writes a figure, a page and each run."""
     from colloca import api
     from colloca.cli import progress
     from colloca.results.folder import png, write_whole
@@ -294,12 +304,17 @@ def compare(
     with _plain_errors():
         problem = _checked(file, settings)
         entries = list(filter(str.strip, methods.split(","))) if methods else list(api.METHODS)
+        options: dict[str, Any] = {"network": network, "optimizer": optimizer, "steps": steps, "tuned": tuned}
         with progress.shown() as observer:
-            comparison = api.compare(problem, entries, tol=tol, time=time, seed=seed, progress=observer)
+            comparison = api.compare(
+                problem, entries, tol=tol, time=time, seed=seed, seeds=seeds, progress=observer, **options
+            )
         print(problem.title, comparison.table(), comparison.note, sep="\n\n", flush=True)
         folder = _unused(Path(file).stem, ".comparison")
-        for name, solution in comparison.solutions.items():
-            solution.save(folder / name.strip().replace(":", "-"))
+        for name, runs in comparison.runs.items():
+            for run in runs:
+                suffix = f"-seed{run.report['seed']}" if seeds > 1 else ""
+                run.save(folder / (name.strip().replace(":", "-") + suffix))
         write_whole(folder / "comparison.png", png(comparison.figure()))
         write_whole(folder / "comparison.html", comparison_page(comparison).encode())
         print(f"Saved in {folder}; open {folder / 'comparison.html'}")

@@ -17,14 +17,14 @@ _SHIFT = 0.1  # between tokens: 5% of the range
 
 @dataclass(frozen=True)
 class Transformer(Pointwise):
-    """Tokens are the point at a few later times or, when steady, its coordinates. The output is read from the first.
+    """Tokens are the point shifted a few times `along` an axis or, without one, its coordinates.
 
-    Derivatives go through the tokens' construction, so they are those of that one output.
+    The output is read from the first. Derivatives go through the tokens' construction, so they are that output's.
     """
 
     width: int
     depth: int
-    time: int | None
+    along: int | None
 
     def parameters(self, rng: Rng) -> Any:
         width, features = self.width, len(self.periodic) + sum(self.periodic)
@@ -37,7 +37,7 @@ class Transformer(Pointwise):
         ]
         return {
             "embedding": dense(rng, features, width, gain=2.0),
-            "position": 0.3 * rng.standard_normal((len(self.periodic) if self.time is None else _TOKENS, width)),
+            "position": 0.3 * rng.standard_normal((len(self.periodic) if self.along is None else _TOKENS, width)),
             "blocks": blocks,
             "head": [dense(rng, width, width)],
             "output": dense(rng, width, self.outputs, gain=0.1),
@@ -45,9 +45,9 @@ class Transformer(Pointwise):
 
     def _tokens(self, point: Array) -> Array:
         axes = np.eye(len(self.periodic))
-        if self.time is None:
+        if self.along is None:
             return self.features(point) * np.repeat(axes, np.add(self.periodic, 1), axis=1)
-        return jax.vmap(self.features)(point + _SHIFT * np.arange(_TOKENS)[:, None] * axes[self.time])
+        return jax.vmap(self.features)(point + _SHIFT * np.arange(_TOKENS)[:, None] * axes[self.along])
 
     def at(self, context: Any, point: Array) -> Array:
         state = jnp.tanh(affine(context["embedding"], self._tokens(point)) + context["position"])

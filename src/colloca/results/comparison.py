@@ -2,6 +2,10 @@
 
 import functools
 import html
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,7 +19,7 @@ from colloca.results.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-HEADINGS = ("Method", "Status", "Estimate", "Error", "Seconds", "Diagnosis")
+HEADINGS = ("Method", "Status", "Estimate", "Error", "Seconds", "Weights", "Steps", "Diagnosis")
 
 
 def true_error(solution: Solution, reference: Solution | None = None) -> float | None:
@@ -32,37 +36,83 @@ def true_error(solution: Solution, reference: Solution | None = None) -> float |
     return float(np.max(rms(solution.evaluate(names, points) - want, axis=1) / np.where(size > 0, size, 1)))
 
 
+def _spread(errors: Sequence[float | None]) -> str:
+    """The median, and of several the range. An unknown error counts as the largest."""
+    known = [math.inf if error is None else error for error in errors]
+    median, low, high = (
+        f"{error:.1e}" if error < math.inf else "none" for error in (statistics.median(known), min(known), max(known))
+    )
+    return median if low == high else f"{median} ({low} to {high})"
+
+
 @dataclass(frozen=True)
 class Comparison:
     problem: Problem
-    solutions: dict[str, Solution]
+    runs: dict[str, list[Solution]]  # by seed
     refusals: dict[str, str]  # why each of the other methods does not apply
     reference: Solution | None  # stands in for [exact]
+    terms: dict[str, dict[str, str]]  # each method's network, optimiser and so on, in words. `auto` has none
+
+    @property
+    def solutions(self) -> dict[str, Solution]:
+        """Those of the first seed."""
+        return {name: runs[0] for name, runs in self.runs.items()}
 
     @functools.cached_property
+    def errors_by_seed(self) -> dict[str, list[float | None]]:
+        return {name: [true_error(run, self.reference) for run in runs] for name, runs in self.runs.items()}
+
+    @property
     def errors(self) -> dict[str, float | None]:
-        return {name: true_error(solution, self.reference) for name, solution in self.solutions.items()}
+        """Those of the first seed."""
+        return {name: errors[0] for name, errors in self.errors_by_seed.items()}
 
     @property
     def note(self) -> str:
+        """What the errors are against, what the methods shared and in what they differed."""
         if self.reference:
-            return (
-                f"Errors are against a tighter solve by auto, itself off by about {self.reference.error_estimate:.0e}."
-            )
-        return "Errors are against [exact]." if self.problem.exact else "No reference solution converged."
+            off = self.reference.error_estimate
+            lines = [f"Errors are against a tighter solve by auto, itself off by about {off:.0e}."]
+        else:
+            lines = ["Errors are against [exact]." if self.problem.exact else "No reference solution converged."]
+        if (seeds := len(next(iter(self.runs.values())))) > 1:
+            lines.append(f"Figures are the medians of {seeds} seeds, with their ranges. Pictures show the first.")
+        lines += self._fairness()
+        return "\n".join(lines)
+
+    def _fairness(self) -> list[str]:
+        named = {name: terms for name, terms in self.terms.items() if terms}
+        same, different = [], []
+        for key in next(iter(named.values()), {}):
+            holders: dict[str, list[str]] = {}
+            for name, terms in named.items():
+                holders.setdefault(terms[key], []).append(name)
+            if len(holders) == 1 and "its own" not in holders:
+                same.append(f"{key}: {next(iter(holders))}")
+            elif len(named) > 1:
+                listed = "; ".join(f"{value} for {', '.join(names)}" for value, names in holders.items())
+                different.append(f"Not the same {key}: {listed}.")
+        lines = [f"The named methods share {'; '.join(same)}."] if same else []
+        if free := [name for name in self.terms if name not in named]:
+            different.append(f"Only the tolerance and the time bind {', '.join(free)}, which makes its own choices.")
+        return lines + different
 
     def rows(self) -> list[list[str]]:
-        def figure(value: float | None) -> str:
-            return "none" if value is None else f"{value:.1e}"
-
         rows = []
-        for name, run in self.solutions.items():
-            figures = [figure(run.error_estimate), figure(self.errors[name]), f"{run.report['seconds']:.1f}"]
-            rows.append([name, run.status, *figures, run.diagnosis[0].kind if run.diagnosis else ""])
-        return rows + [[name, "refused", "", "", "", reason] for name, reason in self.refusals.items()]
+        for name, runs in self.runs.items():
+            statuses = Counter(run.status for run in runs)
+            status = ", ".join(f"{count} {word}" if len(runs) > 1 else word for word, count in statuses.items())
+            errors = _spread([run.error_estimate for run in runs]), _spread(self.errors_by_seed[name])
+            seconds, weights, steps = (
+                statistics.median(run.report[key] for run in runs) for key in ("seconds", "parameters", "steps")
+            )
+            kinds = ", ".join(dict.fromkeys(run.diagnosis[0].kind for run in runs if run.diagnosis))
+            rows.append([name, status, *errors, f"{seconds:.1f}", f"{weights:,.0f}", f"{steps:,.0f}", kinds])
+        blanks = [""] * (len(HEADINGS) - 3)
+        return rows + [[name, "refused", *blanks, reason] for name, reason in self.refusals.items()]
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self.table())}</pre>"
+        return f"<pre>{html.escape(self.table())}</pre><p>{html.escape(self.note)}</p>"
 
     def table(self) -> str:
         """As Markdown."""

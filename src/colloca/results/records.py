@@ -101,7 +101,12 @@ KINDS: Mapping[str, Kind] = {
         "networks.recurrent:Recurrent",
         _NETWORK | _same("widths", "knots", "degree") | {"state_size": "state", "time_axis": "time"},
     ),
-    "transformer": Kind("networks.transformer:Transformer", _NETWORK | _same("width", "depth") | {"time_axis": "time"}),
+    "transformer": Kind(
+        "networks.transformer:Transformer", _NETWORK | _same("width", "depth") | {"time_axis": "along"}
+    ),
+    "piratenet": Kind("networks.pirate:Pirate", _NETWORK | _same("width", "blocks")),
+    "spinn": Kind("networks.separable:Separable", _NETWORK | _same("widths", "rank")),
+    "kan": Kind("networks.kolmogorov_arnold:KolmogorovArnold", _NETWORK | _same("widths", "intervals", "degree")),
     "subdomains": Kind(
         "networks.decomposed:Decomposed",
         _NETWORK | _same("widths", "counts", "overlapping", "activation") | {"initial_scales": "sharpness"},

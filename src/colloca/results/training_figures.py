@@ -3,10 +3,12 @@
 import functools
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from colloca.arrays import Array
 from colloca.discretise.system import System
+from colloca.geometry.box import Box
 from colloca.networks.trial import Field, Trial, values
 from colloca.problem.problem import Problem
 from colloca.results.figures import draw
@@ -35,27 +37,34 @@ def losses(history: History) -> Figure:
 def snapshots(problem: Problem, history: History, most: int = 5) -> Figure:
     """The first unknown at some steps, each over Lr(t) where the problem has time."""
     picks = np.unique(np.linspace(0, len(history.snapshots) - 1, most).round().astype(int))
-    time, system, (shown, cuts) = problem.scope.time, System.of(problem), views(problem)
+    time = problem.scope.time
+    shown, cuts = views(problem)
     figure = Figure(figsize=(max(3.1 * len(picks), 5), 2.9 if time is None else 4.8), layout="constrained")
     grid = figure.subplots(1 if time is None else 2, len(picks), squeeze=False, sharey="row")
     for column, (step, trial) in enumerate(history.snapshots[pick] for pick in picks):
         draw(grid[0, column], problem, functools.partial(_inside, trial), shown, cuts[len(cuts) // 2])
         grid[0, column].set_title(f"{problem.unknowns[0]} at step {step}")
         if time is not None:
-            times = np.linspace(*trial.box.ends(time), 201)[1:]
-            points = np.tile(
-                problem.domain.part(trial.box.at(time, times[0])).sample(100, np.random.default_rng(0)),
-                (len(times), 1, 1),
-            )
-            points[..., time] = times[:, None]
-            squares = residual(system, trial, points.reshape(-1, points.shape[-1])).reshape(len(times), -1)
-            grid[1, column].semilogy(times, squares.mean(axis=1))
-            grid[1, column].set(xlabel=problem.coordinates[time], xlim=problem.box.ends(time))
-            grid[1, column].grid(alpha=0.3)
-            grid[1, 0].set_ylabel(f"Lr({problem.coordinates[time]})")
+            draw_residual_in_time(grid[1, column], problem, trial, trial.box)
         if column:
-            grid[0, column].set_ylabel("")
+            for axes in grid[:, column]:
+                axes.set_ylabel("")
     return figure
+
+
+def draw_residual_in_time(axes: Axes, problem: Problem, field: Field, box: Box) -> None:
+    """Lr(t), the mean over space of the squared residual, for the times in the box."""
+    time = problem.scope.time
+    assert time is not None
+    times = np.linspace(*box.ends(time), 201)[1:]
+    places = problem.domain.part(box.at(time, times[0])).sample(100, np.random.default_rng(0))
+    points = np.tile(places, (len(times), 1, 1))
+    points[..., time] = times[:, None]
+    squares = residual(System.of(problem), field, points.reshape(-1, points.shape[-1])).reshape(len(times), -1)
+    axes.semilogy(times, squares.mean(axis=1))
+    name = problem.coordinates[time]
+    axes.set(xlabel=name, ylabel=f"Lr({name})", xlim=problem.box.ends(time))
+    axes.grid(alpha=0.3)
 
 
 def _inside(trial: Trial, points: Array) -> Array:

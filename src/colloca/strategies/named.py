@@ -1,6 +1,7 @@
 """Run a recipe as it stands, with no help from `auto`: the network that it trains is the solution."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ from colloca.training.loop import train
 from colloca.training.monitor import Monitor
 
 _STAGE_MISFIT = 2e-2  # at which a curriculum moves on
+_LAST_SHARES = 8  # of a stage's steps, for its last
 
 
 class Run:
@@ -35,10 +37,11 @@ class Run:
         self.system = self._system(problem)
         guess, self.scales = starting_point(self.system, expected_scales(self.system, rng), rng)
         shares = {"curriculum": recipe.stages, "marching": recipe.windows}.get(recipe.strategy, 1)
-        self.phases = parts.phases(recipe, shares)
         network = parts.network(self.system, recipe)
+        self.phases = parts.phases(recipe, network, shares)
         parts.plan_memory(self.system, network.size, recipe)
         self.trial = self.system.trial(network, network.initial(rng), self.scales.offset, self.scales.scale)
+        self.trial = parts.started(self.system, self.trial, rng)
         if guess:
             self.trial = fitted(self.trial, guess, self.system, rng, monitor)
 
@@ -52,6 +55,7 @@ class Run:
         self.monitor.snapshot = lambda: self._outcome(
             [*(part.candidate for part in self.parts), self.trial], UNFINISHED
         )
+        steps_before = self.monitor.progress.steps
         if self.recipe.strategy == "curriculum" and not self.ramped:
             self._ramp()
             self.ramped = not self.monitor.expired
@@ -59,12 +63,20 @@ class Run:
             evidence = self._march()
         else:
             self.monitor.tell(stage=self.recipe.name)
-            evidence = [self._fit(self.system, self.tol, patience=8 if self.recipe.strategy == "curriculum" else 1)]
+            evidence = [self._fit(self.system, self.tol, self._last_shares(self.monitor.progress.steps - steps_before))]
         verdict = judge(self.problem, evidence, self.scales.scale, self.tol, self.monitor.expired)
         outcome = self._outcome([part.candidate for part in evidence], verdict)
         if verdict.status == "failed" and verdict.diagnosis[-1].kind in ("under-resolved", "out-of-time"):
             verdict = replace(verdict, diagnosis=(*collapse(self.system, outcome.field), *verdict.diagnosis))
         return replace(outcome, verdict=verdict)
+
+    def _last_shares(self, spent: int) -> int:
+        """How many shares of the steps the last stage may take. Steps that were asked for are never exceeded."""
+        if self.recipe.strategy != "curriculum":
+            return 1
+        if self.recipe.steps is None:
+            return _LAST_SHARES
+        return max(1, self.recipe.stages - math.ceil(spent / sum(steps for _, steps in self.phases)))
 
     def _outcome(self, trials: list[Trial], verdict: Verdict) -> Outcome:
         field = Windows.of([replace(trial, tangents=(), active=None) for trial in trials], self.problem.scope.time)
@@ -109,8 +121,8 @@ class Run:
         feed, newton = parts.feed(system, self.trial, self.recipe, self.rng), self.recipe.optimizer == "gauss-newton"
         for place, (optimiser, steps) in enumerate(self.phases):
             optimiser.restart()
-            if place:  # L-BFGS needs a loss that holds still
-                feed.adapters, feed.every = [], 100
+            if place:  # a quasi-Newton method needs a loss that holds still
+                feed.freeze()
             stride = 4 if newton else 500
             for taken in range(0, steps * patience, stride):
                 if self.monitor.expired:

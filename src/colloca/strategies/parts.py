@@ -1,8 +1,12 @@
 """From the names in a recipe to networks, optimisers and adapters, with defaults that suit the optimiser."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from colloca.arrays import Rng
+from colloca.discretise.batch import Batch, Group
 from colloca.discretise.system import System
 from colloca.errors import InputError
 from colloca.linalg.machine import in_use
@@ -16,9 +20,24 @@ from colloca.strategies.starts import network_for, pooled_network
 from colloca.training.adapters import AdaptedFeed, Adapter
 from colloca.training.gauss_newton import GaussNewton, form_for
 from colloca.training.samplers import R3, ResidualBased, Uniform
-from colloca.training.weightings import Causal, SelfAdaptive
+from colloca.training.weightings import Balanced, Causal, SelfAdaptive, gradient_norm, kernel_trace
 
-_STEPS = {"gauss-newton": 1500, "adam": 30_000, "lbfgs": 30_000}
+STEPS = {"gauss-newton": 1500, "adam": 30_000, "soap": 30_000, "lbfgs": 30_000, "ssbroyden": 30_000}
+POINTS = 2500  # in the interior, unless under Gauss–Newton
+DEPTH = 3  # of an MLP
+_KAN_INTERVALS = 5
+_START_POINTS = 1000  # at which a PirateNet's last layer is fitted
+_START_CUTOFF = 1e-3  # of the singular values in that fit, so that the weights stay moderate
+
+
+def usual_width(optimizer: str) -> int:
+    """Of an MLP. A Gauss–Newton step costs the cube of the number of weights."""
+    return 20 if optimizer == "gauss-newton" else 32
+
+
+def rows_per_weight(recipe: Recipe) -> int:
+    """Under Gauss–Newton. Self-adaptive weights keep their points fixed, which takes more of them."""
+    return 5 if recipe.weighting == "self-adaptive" else 2
 
 
 def subdomains(problem: Problem, recipe: Recipe) -> tuple[int, ...]:
@@ -46,7 +65,7 @@ def network(system: System, recipe: Recipe) -> Network:
     activation = recipe.activation or ("sin" if suited else "tanh")
     waves = activation == "sin" and (recipe.depth or 1) == 1
 
-    def widths(width: int, depth: int, first_order: int = 32) -> tuple[int, ...]:
+    def widths(width: int, depth: int, first_order: int = usual_width("adam")) -> tuple[int, ...]:
         return (recipe.width or (width if newton else first_order),) * (recipe.depth or depth)
 
     def make(periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
@@ -89,19 +108,53 @@ def network(system: System, recipe: Recipe) -> Network:
         if recipe.network == "transformer":
             from colloca.networks.transformer import Transformer
 
-            return Transformer(periodic, outputs, widths(8, 1, 16)[0] // 2 * 2, recipe.depth or 2, time)
+            along = 0 if dimension == 1 else time  # one coordinate would be one token, with nothing to attend to
+            return Transformer(periodic, outputs, widths(8, 1, 16)[0] // 2 * 2, recipe.depth or 2, along)
+        if recipe.network == "piratenet":
+            from colloca.networks.pirate import Pirate
+
+            return Pirate(periodic, outputs, widths(12, 1)[0] // 2 * 2, recipe.depth or (1 if newton else 2))
+        if recipe.network == "spinn":
+            from colloca.networks.separable import Separable
+
+            sizes = widths(14, 2)
+            return Separable(periodic, outputs, sizes, rank=sizes[0])
+        if recipe.network == "kan":
+            from colloca.networks.kolmogorov_arnold import KolmogorovArnold
+
+            degree = max(order_in(axis, residuals) for axis in range(dimension)) + 3
+            return KolmogorovArnold(periodic, outputs, widths(6, 2, 10), _KAN_INTERVALS, degree)
         if waves:
             return MLP(periodic, outputs, widths(80, 1, 80), "sin", 3.0, band)
         small = recipe.strategy == "marching" or recipe.name == "auto"
-        return MLP(periodic, outputs, widths(14 if small else 20, 3), activation, 2.0)
+        return MLP(periodic, outputs, widths(14 if small else usual_width("gauss-newton"), DEPTH), activation, 2.0)
 
     return network_for(system, make, exact=recipe.periodicity == "exact", framed=recipe.name == "auto")
 
 
+def started(system: System, trial: Trial, rng: Rng) -> Trial:
+    """A PirateNet's last layer is fitted by least squares to the initial conditions, repeated over time."""
+    last_layer = getattr(trial.network, "output_weights", None)
+    time = system.problem.scope.time
+    blocks = [block for block in system.blocks if block.kind == "initial"]
+    if last_layer is None or time is None or not blocks:
+        return trial
+    groups = []
+    for block in blocks:
+        points = np.resize(block.patch.sample(_START_POINTS, rng), (_START_POINTS, len(system.box.low)))
+        group = Group.at(block, points, 1.0)  # its data are those at the start
+        spread = group.site.points.copy()
+        spread[:, time] = rng.uniform(*system.box.ends(time), len(spread))
+        groups.append(replace(group, site=group.site._replace(points=spread)))
+    linear = replace(trial, active=last_layer)
+    residual, jacobian = Batch(tuple(groups)).linearise(linear)
+    return replace(linear.moved(-np.linalg.lstsq(jacobian, residual, _START_CUTOFF)[0]), active=None)
+
+
 def point_counts(system: System, size: int, recipe: Recipe) -> dict[str, int]:
     """By kind of term, for a network of that size."""
-    rows = (5 if recipe.weighting == "self-adaptive" else 2) * size
-    usual = rows // len(system.blocks[0].names) if recipe.optimizer == "gauss-newton" else 2500
+    rows = rows_per_weight(recipe) * size
+    usual = rows // len(system.blocks[0].names) if recipe.optimizer == "gauss-newton" else POINTS
     # Over a vector coordinate the boundary is nearly as large as the interior.
     wall = usual // 2 * bool(system.problem.scope.vector)
     counts = {"boundary": max(400, wall), "initial": max(200, wall), "interface": 600, "data": 10**9}
@@ -117,22 +170,31 @@ def plan_memory(system: System, size: int, recipe: Recipe) -> None:
     need = 64.0 * (jets * len(system.problem.unknowns) + rows * len(system.box.low) + 16 * size)
     if recipe.optimizer != "gauss-newton" or form_for(machine, rows, size) == "iterative":
         need += 64.0 * jets * (3 * size) ** 0.5  # a compiled step keeps every layer's jets, and their gradients
+    if recipe.optimizer.endswith("ssbroyden"):
+        need += 32.0 * size**2  # the inverse Hessian, and its copies during an update
     machine.require(need, f"training {size:,} weights on {rows:,} residuals", "Use fewer points or a smaller network")
 
 
-def phases(recipe: Recipe, shares: int) -> list[tuple[Any, int]]:
+def phases(recipe: Recipe, network: Network, shares: int) -> list[tuple[Any, int]]:
     """Each optimiser in turn, with its steps for one of `shares` stages or windows."""
-    found: list[tuple[Any, int]] = []
+    found = []
     names = recipe.optimizer.split("+")
     for name in names:
-        steps = max(1, (recipe.steps or _STEPS[name] // len(names) * (3 if shares > 1 else 1)) // shares)
-        if name == "gauss-newton":
-            found.append((GaussNewton(), steps))
-        else:
-            from colloca.training.first_order import adam, lbfgs
-
-            found.append((adam(recipe.learning_rate, steps) if name == "adam" else lbfgs(), steps))
+        steps = max(1, (recipe.steps or STEPS[name] // len(names) * (3 if shares > 1 else 1)) // shares)
+        found.append((_optimiser(name, recipe.learning_rate, steps, network), steps))
     return found
+
+
+def _optimiser(name: str, rate: float, steps: int, network: Network) -> Any:
+    if name == "gauss-newton":
+        return GaussNewton()
+    from colloca.training import first_order
+
+    if name == "adam":
+        return first_order.adam(rate, steps)
+    if name == "soap":
+        return first_order.soap(rate, steps, network)
+    return first_order.lbfgs() if name == "lbfgs" else first_order.ssbroyden()
 
 
 def feed(system: System, trial: Trial, recipe: Recipe, rng: Rng) -> AdaptedFeed:
@@ -140,10 +202,8 @@ def feed(system: System, trial: Trial, recipe: Recipe, rng: Rng) -> AdaptedFeed:
     counts = point_counts(system, trial.size, recipe)
     factors = {"equation": recipe.weights.get("residual", 1.0), "boundary": 1.0, "initial": 1.0, "data": 1.0}
     factors |= {"interface": 5.0} | recipe.weights
-    built = AdaptedFeed(system, trial, counts, factors, recipe.scaled, _adapters(system.problem, recipe, rng), rng)
-    if newton:
-        built.every = 1
-    return built
+    adapters = _adapters(system.problem, recipe, rng)
+    return AdaptedFeed(system, trial, counts, factors, recipe.scaled, adapters, rng, each_step=newton)
 
 
 def _adapters(problem: Problem, recipe: Recipe, rng: Rng) -> list[Adapter]:
@@ -158,6 +218,8 @@ def _adapters(problem: Problem, recipe: Recipe, rng: Rng) -> list[Adapter]:
         # Gauss–Newton wrecks whatever has no weight at all, so for it a weight at most halves from slice to slice.
         "causal": lambda: Causal(10, 0.7) if newton else Causal(500),
         "self-adaptive": lambda: SelfAdaptive(0.05 if newton else 5e-3, rng),
+        "grad-norm": lambda: Balanced(gradient_norm),
+        "ntk": lambda: Balanced(kernel_trace),
     }
     parts = [part for part in (sampler, recipe.weighting) if part not in ("fixed", "none")]
     return [part() if callable(part) else makers[part]() for part in parts]

@@ -26,10 +26,10 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 CHOICES = {
     "name": tuple(METHODS),
-    "network": ("mlp", "msffn", "cnn", "rnn", "transformer"),
+    "network": ("mlp", "msffn", "cnn", "rnn", "transformer", "piratenet", "spinn", "kan"),
     "activation": ("tanh", "sin"),
-    "optimizer": ("gauss-newton", "adam", "lbfgs", "adam+lbfgs"),
-    "weighting": ("none", "causal", "self-adaptive"),
+    "optimizer": ("gauss-newton", "adam", "soap", "lbfgs", "ssbroyden", "adam+lbfgs", "adam+ssbroyden"),
+    "weighting": ("none", "causal", "self-adaptive", "grad-norm", "ntk"),
     "sampler": ("fixed", "uniform", "rad", "r3"),
     "strategy": ("none", "curriculum", "marching", "xpinn", "fbpinn"),
     "periodicity": ("exact", "soft"),
@@ -74,17 +74,6 @@ class Recipe(Strict):
         keys = [key for key in ("network", "weighting", "sampler", "strategy") if key not in METHODS[self.name]]
         parts = [self.name, *(getattr(self, key) for key in keys), self.optimizer]
         return ", ".join(getattr(part, "__name__", str(part)) for part in parts if part not in (None, "none"))
-
-
-def entry_settings(entry: str) -> dict[str, str]:
-    """'plain:cnn:adam' as arguments of `solve`."""
-    keys = {word: key for key in ("network", "optimizer", "name") for word in CHOICES[key]}
-    settings = {}
-    for word in (word.strip().lower() for word in entry.split(":")):
-        if word not in keys:
-            raise InputError(f"'{word}' is not a method, a network or an optimiser. {suggest(word, keys)}")
-        settings[keys[word]] = word
-    return {"method": settings.pop("name", "plain" if "optimizer" in settings else "auto"), **settings}
 
 
 def recipe_for(problem: Problem, overrides: Mapping[str, Any]) -> Recipe:
@@ -158,9 +147,11 @@ def _check_fit(problem: Problem, recipe: Recipe) -> None:
         raise InputError(f"{recipe.strategy} gives each subdomain an mlp. Leave the network out.")
     if recipe.weighting == "self-adaptive" and recipe.sampler not in (None, "fixed"):
         raise InputError("self-adaptive weights belong to fixed points, and a sampler moves them. Drop one of the two.")
-    if recipe.optimizer == "lbfgs" and (recipe.weighting != "none" or recipe.sampler not in (None, "fixed")):
+    adapts = recipe.weighting != "none" or recipe.sampler not in (None, "fixed")
+    if recipe.optimizer in ("lbfgs", "ssbroyden") and adapts:
         raise InputError(
-            "L-BFGS loses its memory when points or weights change. Use adam+lbfgs, which freezes them for it."
+            f"{recipe.optimizer} loses its memory when points or weights change. Use adam+{recipe.optimizer}, which "
+            "freezes them for it."
         )
 
 

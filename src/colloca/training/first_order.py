@@ -1,4 +1,4 @@
-"""Adam and L-BFGS, with the step loop compiled. Neither forms a Jacobian."""
+"""Adam, SOAP, L-BFGS and SSBroyden, with the step loop compiled. None forms a Jacobian."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -11,7 +11,10 @@ import optax
 
 from colloca.arrays import Array
 from colloca.discretise.batch import Batch
+from colloca.networks.base import Network
 from colloca.networks.trial import Trial
+from colloca.training.broyden import scale_by_ssbroyden
+from colloca.training.soap import scale_by_soap, weight_shapes
 from colloca.training.traced import data_of, residual_of, signature
 
 
@@ -66,10 +69,25 @@ class FirstOrder:
         return run
 
 
-def adam(rate: float, steps: int) -> FirstOrder:
+def _descent(direction: optax.GradientTransformation, rate: float, steps: int) -> FirstOrder:
     """The rate falls tenfold over `steps`."""
-    return FirstOrder(optax.with_extra_args_support(optax.adam(optax.exponential_decay(rate, steps, 0.1))), False)
+    schedule = optax.exponential_decay(rate, steps, 0.1)
+    return FirstOrder(optax.chain(direction, optax.scale_by_learning_rate(schedule)), searches=False)
+
+
+def adam(rate: float, steps: int) -> FirstOrder:
+    return _descent(optax.scale_by_adam(), rate, steps)
+
+
+def soap(rate: float, steps: int, network: Network) -> FirstOrder:
+    return _descent(scale_by_soap(weight_shapes(network)), rate, steps)
 
 
 def lbfgs() -> FirstOrder:
-    return FirstOrder(optax.lbfgs(memory_size=50), True)
+    return FirstOrder(optax.lbfgs(memory_size=50), searches=True)
+
+
+def ssbroyden() -> FirstOrder:
+    """With the same strong Wolfe search as L-BFGS."""
+    search = optax.scale_by_zoom_linesearch(max_linesearch_steps=20, initial_guess_strategy="one")
+    return FirstOrder(optax.chain(scale_by_ssbroyden(), optax.scale(-1.0), search), searches=True)

@@ -18,10 +18,13 @@ class Optimiser(Protocol):
 class Feed(Protocol):
     @property
     def every(self) -> int:
-        """The steps to take on each batch."""
+        """The most steps to take on the last batch."""
 
     def __call__(self, trial: Trial) -> Batch:
         """The next batch."""
+
+    def spend(self, steps: int) -> None:
+        """Take note of the steps that were taken on it."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,16 @@ class GuidedFeed:
     def __call__(self, trial: Trial) -> Batch:
         return self.sampler.draw(trial, int(1.7 * trial.size))
 
+    def spend(self, steps: int) -> None:
+        """Every batch is drawn anew, so there is nothing to count."""
+
 
 def train(trial: Trial, optimiser: Optimiser, feed: Feed, steps: int, monitor: Monitor) -> Trial:
     while steps > 0 and not monitor.expired:
-        batch, taken = feed(trial), min(feed.every, steps)
+        batch = feed(trial)
+        taken = min(feed.every, steps)
         trial, residual = optimiser.advance(trial, batch, taken)
+        feed.spend(taken)
         monitor.record(trial, batch, residual, taken)
         steps -= taken
     return trial

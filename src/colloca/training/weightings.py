@@ -1,5 +1,6 @@
-"""Point weights: causal training and self-adaptive weights."""
+"""Loss weights: causal and self-adaptive ones for points, and balanced ones for kinds of term."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,9 @@ from colloca.training.adapters import Adapter, Term
 
 _SLICES = 32
 _STRICTEST = 1e3
+# Of balanced weights, as in their authors' library, jaxpi.
+_MEMORY = 0.9
+_GUARD = 1e-5
 
 
 class Causal(Adapter):
@@ -60,3 +64,38 @@ class SelfAdaptive(Adapter):
         square += 0.001 * (gradient**2 - square)
         weights += self.rate * mean / (1 - 0.99**self.steps) / (np.sqrt(square / (1 - 0.999**self.steps)) + 1e-16)
         return replace(term, weights=term.weights * weights)
+
+
+class Balanced(Adapter):
+    """A weight w on each kind of term's mean square, which moves a tenth of the way to ḡ/(g + 10⁻⁵ḡ) at each call.
+
+    g is that kind's `measure`, taken without any weights, and ḡ is the mean over the kinds.
+    """
+
+    every = 1000
+
+    def __init__(self, measure: Callable[[Sequence[Term]], float]) -> None:
+        self.measure = measure
+        self.weights: dict[str, float] = {}
+
+    def adapt(self, terms: list[Term]) -> list[Term]:
+        kinds = dict.fromkeys(term.kind for term in terms)
+        sizes = {kind: self.measure([term for term in terms if term.kind == kind]) for kind in kinds}
+        mean = float(np.mean(list(sizes.values())))
+        for kind, size in sizes.items():
+            old = self.weights.get(kind, 1.0)
+            target = mean / (size + _GUARD * mean) if 0 < mean < np.inf else old
+            self.weights[kind] = _MEMORY * old + (1 - _MEMORY) * target
+        return [replace(term, weights=np.sqrt(self.weights[term.kind])) for term in terms]
+
+
+def gradient_norm(terms: Sequence[Term]) -> float:
+    """‖∇L‖ = ‖2Jᵀr‖/n, for the mean square L of the residuals r at the terms' n points."""
+    gradient = sum(2 * residual @ rows for term in terms for residual, rows in term.linearised_at(term.points))
+    return float(np.linalg.norm(gradient)) / sum(len(term.points) for term in terms)
+
+
+def kernel_trace(terms: Sequence[Term]) -> float:
+    """tr(JJᵀ)/n, the mean of the neural tangent kernel's diagonal over the terms' n points."""
+    trace = sum(np.vdot(rows, rows) for term in terms for _, rows in term.linearised_at(term.points))
+    return float(trace) / sum(len(term.points) for term in terms)
