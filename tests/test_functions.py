@@ -88,6 +88,8 @@ def test_a_jump_in_a_function_is_an_interface_and_a_saved_run_keeps_its_place():
     assert loaded.division.regions.tests == problem.division.regions.tests
 
 
-def test_a_jump_whose_place_cannot_be_traced_is_refused_as_an_interface():
+def test_a_staircase_has_its_interfaces_and_a_look_up_is_refused():
+    solution = colloca.solve(layered(lambda x: 1 + jnp.floor(3 * x)))
+    assert solution("u_x", x=0.1) == pytest.approx(3 / (1 + 1 / 2 + 1 / 3), rel=1e-6)
     with pytest.raises(colloca.InputError, match="cannot be placed by a Python function"):
-        colloca.solve(layered(lambda x: 1 + jnp.floor(3 * x)))
+        colloca.solve(layered(lambda x: 1.0 + jnp.searchsorted(KNOTS / 2, x)))

@@ -88,7 +88,7 @@ CASES = [
     (LINE, "x/30", "maximum(u + 2*exp(-((x - 7)/1e-6)^2))", 2 + 7 / 30),
     (LINE, "x", "maximum(where(x < 7, u, 0))", 7),
     (LINE, "sin(20*x)", "maximum(u*(1 + 1e-4*x))", 1 + 1e-4 * 190.5 * pi / 20),
-    (ROUND, "sin(r) + 1e-10", "value(u/r, r = 0) + maximum(u/r)", 2),
+    (ROUND, "sin(r) + 1e-12", "value(u/r, r = 0) + maximum(u/r)", 2),
     (SQUARE, "1", "integral(u*exp(-((x - 0.3)^2 + (y - 0.6)^2)/1e-8))", 1e-8 * pi),
     (SQUARE, "y", "integral(u*exp(-(x - 0.3)^2/1e-10))", 0.5e-5 * sqrt(pi)),
     (SQUARE, "x", "integral(where(inside(spot), u, 0))", 0.31 * pi * 0.002**2),
@@ -96,6 +96,7 @@ CASES = [
     (SQUARE, "x + y^2", "integral(abs(u - 1))", 11 / 30),
     (SQUARE, "x^2 + y", "integral(dn(u), boundary)", 2),
     (SQUARE, "x*y*(1 - y)", "maximum(u) + maximum(-dn(u), boundary)", 1.25),
+    (SQUARE, "x + y", "maximum(u + 1.5*exp(-((x - 0.3)^2 + (y - 0.6)^2)/1e-10))", 2.4),
     (SQUARE, "x", "maximum(where(inside(spot), 1 + u, u))", 1.312),
     (STRIP, "t*x", "integral(where(x < t, u, 0), t, x)", 7 / 8),
     (STRIP, "x", "integral(t*integral(u*exp(-((t - 1)/1e-4)^2), x), t)", 0.5e-4 * sqrt(pi)),
@@ -161,6 +162,17 @@ def test_the_area_where_an_unknown_passes_a_level():
         area = problem.expression(f"integral(where(u < {level}, 1, 0))")
         found, error = values(problem, Exact(problem, "x^2 + y^2"), [area], np.ones((1, 2)), 1e-3)
         assert abs(found[0, 0] - pi * level / 4) < error[0, 0] < 1e-4 * found[0, 0]
+
+
+@pytest.mark.parametrize("place", [LINE, SQUARE])
+def test_a_narrow_peak_that_barely_tops_a_slope_is_found_wherever_it_lies(place):
+    problem = problem_on(place)
+    rng = np.random.default_rng(0)
+    for centre, width in zip(rng.uniform(0.05, 0.5, 10), 10 ** rng.uniform(-6, -2, 10)):
+        squares = " + ".join(f"({name} - {centre})^2" for name in problem.coordinates)
+        peak = problem.expression(f"maximum(u + 1.1*exp(-({squares})/{width}^2))")
+        found, _ = values(problem, Exact(problem, f"x/{problem.box.high[0]}"), [peak], problem.box.centre[None], 1e-4)
+        assert found[0, 0] == pytest.approx(1.1 + centre / problem.box.high[0], rel=1e-4)
 
 
 def test_a_value_in_a_hole_is_refused():

@@ -16,7 +16,7 @@ import numpy as np
 from colloca.arrays import Bools, Floats, Ints
 from colloca.assess.pieces import Pieces, joined, picked
 from colloca.assess.rules import Nodes, Region, gauss
-from colloca.language.features import Features, switch_arguments
+from colloca.language.features import UNSEEN_DEPTH, Features, switch_arguments
 from colloca.language.nodes import Coordinate, Expr, Held, Jet, Normal, Supplied, find, walk
 from colloca.problem.problem import Problem
 
@@ -71,6 +71,7 @@ class Integrand:
     measure: Measure
     plain: Measure  # the same without a reference, where only values are needed
     normals: Floats  # of each row, for an integral that stands inside one over an outline
+    unseen_depth: float = UNSEEN_DEPTH
 
     def integral(self, pieces: Pieces, tol: float) -> Measured:
         """For each row, over its pieces, to the relative tolerance `tol` if the budget allows."""
@@ -79,6 +80,10 @@ class Integrand:
         found = Measured(*(_totals(pieces.row, each, rows) for each in sums.integrals.T))
         unseen = np.where(sums.hidden.any(axis=1), sums.integrals[:, 2], 0.0)
         return found._replace(error=found.error + self._errors(pieces, sums) + _totals(pieces.row, unseen, rows))
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self._features)
 
     @property
     def follows_unknowns(self) -> bool:
@@ -193,7 +198,7 @@ class Integrand:
         """A layout has already followed the jumps that depend only on its coordinates."""
         followed = self.region.layout.tests if self.region.layout else ()
         unknown = {test: Normal.of(0) for test in followed}  # a leaf that is never watched
-        return Features(part.xreplace(unknown) for part in self._parts)
+        return Features([part.xreplace(unknown) for part in self._parts], self.unseen_depth)
 
     def _hidden(self, pieces: Pieces, nodes: Nodes) -> Bools:
         hidden = np.zeros(pieces.low.shape, bool)

@@ -1,5 +1,6 @@
 """Where an expression is greatest: a scan of every cell and of the boundary, then a search from the best points."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colloca.arrays import Floats, Ints
+from colloca.assess.cubature import HIGH_DIMENSION_ORDERS, ORDERS, Integrand
 from colloca.assess.pieces import Cells, Pieces, joined, picked
 from colloca.assess.rules import Region, is_near, patches_of
 from colloca.problem.division import switch_surfaces
@@ -20,6 +22,7 @@ MOST_GRID_AXES = 4
 STARTS = 12  # of the local search, each from another piece
 RIVAL_SHARE = 0.03  # of the highest scanned point: others this near to it are started from too, as crests of a wave
 MOST_STARTS = {1: 1000, 2: 100, 3: 40}  # by the number of axes
+UNSEEN_DEPTH = 0.1  # a narrow peak is revealed until a node has nine tenths of its height
 TRIALS = 16  # random steps in each round, beside those along the axes
 SHRINK = 0.3  # of the step, after a round whose best point lay within it
 MOST_ROUNDS = 80
@@ -50,14 +53,21 @@ class _Walkers(NamedTuple):
     reach: Floats  # the longest step along each axis
 
 
-def highest(
-    problem: Problem, height: Height, pieces: Pieces, cells: Cells, region: Region, part: str | None, tol: float
-) -> Peak:
-    """Over the pieces, which make up the domain at one value of the parameters, or over a part of its boundary."""
-    search = _Search(
-        problem, height, _tracks(problem, region, part), list(region.axes), pieces.low[0], np.random.default_rng(0)
-    )
+def highest(integrand: Integrand, sign: int, pieces: Pieces, cells: Cells, part: str | None, tol: float) -> Peak:
+    """Of sign times an expression: over the pieces, which make up the domain, or over a part of its boundary."""
+    problem, region = integrand.problem, integrand.region
+
+    def height(points: Floats, normals: Floats) -> Floats:
+        return sign * integrand.measure(integrand.expression, points, normals).value
+
+    tracks = _tracks(problem, region, part)
+    search = _Search(problem, height, tracks, list(region.axes), pieces.low[0], np.random.default_rng(0))
+    if problem.scope.vector:
+        return search.climbed(search.starts(pieces, region), tol)
+    pieces = dataclasses.replace(integrand, measure=integrand.plain, unseen_depth=UNSEEN_DEPTH).revealed(pieces)
     walkers = search.starts(pieces, region)
+    if integrand.has_features:
+        walkers = joined(walkers, search.on_features(pieces, region))
     walkers = walkers._replace(reach=np.minimum(walkers.reach, cells.widths(walkers.points)))
     return search.climbed(walkers, tol)
 
@@ -95,13 +105,21 @@ class _Search(NamedTuple):
             reach = np.vstack([spacing[owner[near]], np.tile(self.problem.box.width / 8, (len(drawn), 1))])
             groups = np.concatenate([owner[near], -1 - np.arange(len(drawn)) % 2])
             walkers = self._measured(np.vstack([grid[near], drawn]), np.full(len(reach), place), reach)
-            order = np.argsort(-walkers.heights)
-            best = order[np.sort(np.unique(groups[order], return_index=True)[1])]
-            found.append(picked(walkers, best[:most]))
+            found.append(picked(_best_of_each(walkers, groups), slice(most)))
         walkers = joined(*found)
         walkers = picked(walkers, np.argsort(-walkers.heights)[:most])
         is_rival = walkers.heights >= walkers.heights[0] - RIVAL_SHARE * abs(walkers.heights[0])
         return picked(walkers, is_rival | (np.arange(len(is_rival)) < STARTS))
+
+    def on_features(self, pieces: Pieces, region: Region) -> _Walkers:
+        """The highest of the nodes that revealed the features, at most one from each of the smallest pieces."""
+        order = ORDERS.get(len(self.axes), HIGH_DIMENSION_ORDERS)[1]
+        widths = pieces.high - pieces.low
+        smallest = np.argsort(widths[:, self.axes].prod(axis=1))[: 3 * SCAN_POINTS // order ** len(self.axes)]
+        nodes = region.nodes(picked(pieces, smallest), order)
+        reach = 2 * widths[smallest][nodes.piece] / order
+        walkers = _best_of_each(self._measured(nodes.points, np.zeros(len(reach), int), reach), nodes.piece)
+        return picked(walkers, slice(MOST_STARTS.get(len(self.axes), STARTS)))
 
     def _grid(self, pieces: Pieces, region: Region) -> tuple[Floats, Ints, int]:
         """Chebyshev points in each piece, from just inside one face to just inside the other, and their pieces."""
@@ -176,3 +194,9 @@ class _Search(NamedTuple):
         if shrunk[best] < LEAST_STEP:  # beside a jump the neighbours stay low; at a pole the top keeps rising
             error = min(error, top - tops[-min(LAST_ROUNDS, len(tops))])
         return Peak(walkers.points[best], walkers.normals[best], float(error))
+
+
+def _best_of_each(walkers: _Walkers, groups: Ints) -> _Walkers:
+    """The highest of each group, the highest of all first."""
+    order = np.argsort(-walkers.heights)
+    return picked(walkers, order[np.sort(np.unique(groups[order], return_index=True)[1])])

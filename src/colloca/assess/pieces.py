@@ -73,6 +73,8 @@ class Cells:
         low, high, owner, cell = self._meeting(Pieces(np.arange(len(points)), points, points))
         widths = np.tile(self._box.width, (len(points), 1))
         np.minimum.at(widths, owner, (high - low)[cell])
+        if not hasattr(self._field, "boxes"):  # a quarter of a window does about what a cell does
+            widths *= 2 ** HALVINGS.get(points.shape[1], 0) / 4
         return widths
 
     def _meeting(self, pieces: Pieces) -> tuple[Floats, Floats, Ints, Ints]:

@@ -265,20 +265,12 @@ class Evaluator:
         key = node, point[list(self.problem.scope.parameters)].tobytes()
         if key not in self._peaks:
             alone = self._alone
-            inner = node.args[0]
-
-            def height(points: Floats, normals: Floats) -> Floats:
-                return node.sign * alone.measure(inner, points, normals).value
-
-            region = Region.of(self.problem, node.axes, inner)
+            region = Region.of(self.problem, node.axes, node.args[0])
+            no_normal = np.zeros((1, len(point)))
+            integrand = Integrand(self.problem, node.args[0], region, alone.measure, alone._at_nodes, no_normal)
             pieces = self._pieces(point[None], node.axes)
             with np.errstate(all="ignore"):
-                if not self.problem.scope.vector:
-                    integrand = Integrand(
-                        self.problem, inner, region, alone._at_nodes, alone._at_nodes, np.zeros((1, len(point)))
-                    )
-                    pieces = integrand.revealed(pieces)
-                self._peaks[key] = highest(self.problem, height, pieces, self.cells, region, node.part, self.tol)
+                self._peaks[key] = highest(integrand, node.sign, pieces, self.cells, node.part, self.tol)
         return self._peaks[key]
 
 

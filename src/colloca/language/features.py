@@ -70,7 +70,8 @@ Leaves = Mapping[Expr, Floats]
 class _Boxes:
     """Boxes in the space of the leaves, with samples in each. Bounds and values are computed once, when asked for."""
 
-    def __init__(self, low: Leaves, high: Leaves, samples: Leaves, leaves: Sequence[Expr]) -> None:
+    def __init__(self, low: Leaves, high: Leaves, samples: Leaves, leaves: Sequence[Expr], unseen_depth: float) -> None:
+        self.unseen_depth = unseen_depth
         self.count = len(low[leaves[0]])
         self.sides = {leaf: Interval(low[leaf], high[leaf]) for leaf in leaves}
         self._bounds = {leaf: _widened(side, -1) for leaf, side in self.sides.items()}
@@ -174,11 +175,11 @@ class _Peak:
         flags = least < NEGLIGIBLE_DEPTH
         if flags.any():
             seen = self.depth(np.fmin.reduce(np.abs(boxes.values(expression)), axis=1))
-            flags &= seen > least + UNSEEN_DEPTH
+            flags &= seen > least + boxes.unseen_depth
         if flags.any():
             bounds = enclose(expression, self.argument.domains(boxes, flags, np.abs))
             least = self.depth(magnitude(bounds).low)
-            flags[flags] = (least < NEGLIGIBLE_DEPTH) & (seen[flags] > least + UNSEEN_DEPTH)
+            flags[flags] = (least < NEGLIGIBLE_DEPTH) & (seen[flags] > least + boxes.unseen_depth)
         return flags
 
 
@@ -193,7 +194,7 @@ class _NearPole:
     def hidden(self, boxes: _Boxes) -> Bools:
         base = self.argument.expression
         bounds = magnitude(boxes.bounds(base))
-        ratio = math.exp(min(UNSEEN_DEPTH / self.power, NEGLIGIBLE_DEPTH))
+        ratio = math.exp(min(boxes.unseen_depth / self.power, NEGLIGIBLE_DEPTH))
         flags = (ratio * bounds.low < bounds.high) & (bounds.low < self.negligible_base)
         if flags.any():
             seen = np.fmin.reduce(np.abs(boxes.values(base)), axis=1)
@@ -343,7 +344,7 @@ class _Product:
         flags = greatest > self.negligible
         if flags.any():
             seen = np.abs(boxes.values(self.argument.expression)).max(axis=1)
-            flags &= greatest > math.exp(2 * UNSEEN_DEPTH) * seen
+            flags &= greatest > math.exp(2 * boxes.unseen_depth) * seen
         return flags
 
 
@@ -357,7 +358,8 @@ class Features:
     values at the points that are looked at, shaped (boxes, points).
     """
 
-    def __init__(self, expressions: Iterable[Expr]) -> None:
+    def __init__(self, expressions: Iterable[Expr], unseen_depth: float = UNSEEN_DEPTH) -> None:
+        self._unseen_depth = unseen_depth
         self._expressions = list(map(sp.S, expressions))
         every = list(walk(*self._expressions, stop=Held))
         nodes = [node for node in every if _is_watched(node)]
@@ -398,7 +400,7 @@ class Features:
         flags = {leaf: _no_flags(low) for leaf in self.leaves}
         if self._watches and len(_no_flags(low)):
             with np.errstate(all="ignore"):
-                boxes = _Boxes(low, high, samples, self.leaves)
+                boxes = _Boxes(low, high, samples, self.leaves, self._unseen_depth)
                 matters = dict.fromkeys(self._expressions, np.ones(boxes.count, bool))
                 for watch, nodes in self._watches:
                     hidden = watch.hidden(boxes)
@@ -420,7 +422,7 @@ class Features:
         flags = _no_flags(low)
         if switches := [switch for switch in self._switches if switch.argument.has_unknown]:
             with np.errstate(all="ignore"):
-                boxes = _Boxes(low, high, {}, self.leaves)
+                boxes = _Boxes(low, high, {}, self.leaves, self._unseen_depth)
                 for switch in switches:
                     flags |= switch.may_switch(boxes)
         return flags

@@ -92,7 +92,6 @@ _LOGICAL = ("and", "or", "not")  # on integers these act on bits
 _REDUCTIONS = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "max", "reduce_min": "min"}
 _REDUCTIONS |= {"reduce_and": "and", "reduce_or": "or"}
 _REARRANGING = ("broadcast_in_dim", "reshape", "squeeze", "slice", "concatenate", "stack", "transpose", "rev", "split")
-_STEPPING = ("floor", "ceil", "round", "rem")
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 
 
@@ -169,12 +168,12 @@ class _Interpreter:
             ]
             return _bound(equation, filled)[result][index].astype(float)
 
-        may_jump = equation.primitive.name in _STEPPING or _passes_integers(equation, operands)
         results = [np.empty(variable.aval.shape, object) for variable in equation.outvars]
         for place, result in enumerate(results):
             for index in np.ndindex(result.shape):
                 node = opaque_node(self.name, functools.partial(entry, place, index), arguments)
-                result[index] = _jumping(node) if may_jump else node
+                level = _jump_level(equation, operands, node)
+                result[index] = node if level is None else Where(Positive(level), node, node)
         return results
 
     def _settled(self, value: Numbers) -> Numbers:
@@ -188,11 +187,20 @@ class _Interpreter:
             raise Untraceable from error
 
 
-def _jumping(node: Expr) -> Expr:
-    """The same value behind a test that always holds. Its derivative then counts as that of a jump at an unknown
-    place and is refused, where the slope alone would silently drop a material's interfaces.
+def _jump_level(equation: Any, operands: list[Numbers], node: Expr) -> Expr | None:
+    """What changes sign where an opaque node jumps, or None if it does not jump.
+
+    Where the places are not known it is an opaque expression, so that the node is refused as a material. Its slope
+    alone would silently drop the interfaces.
     """
-    return Where(Positive(1 + node**2), node, 0)
+    primitive = equation.primitive.name
+    if primitive in ("floor", "ceil", "round", "rem", "convert_element_type") and operands[0].size == 1:
+        period = _symbolic(operands[1]).item() if primitive == "rem" else 1
+        wave = sp.cos if primitive == "round" else sp.sin
+        return wave(np.pi * _symbolic(operands[0]).item() / period)
+    if primitive in ("floor", "ceil", "round", "rem") or _passes_integers(equation, operands):
+        return 1 + node**2
+    return None
 
 
 def _computed(equation: Any, operands: list[Numbers]) -> Numbers:
