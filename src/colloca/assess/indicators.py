@@ -8,7 +8,6 @@ import numpy as np
 
 from colloca.arrays import Floats
 from colloca.discretise.collocation import Discretisation
-from colloca.discretise.equations import Linearisation
 from colloca.discretise.jacobian import MOMENT_WEIGHT, Rows
 from colloca.training.newton import Fit
 
@@ -69,26 +68,27 @@ def remote_errors(fit: Fit, gradients: Floats) -> Floats:
     )
 
 
-def smooth_gradients(linearisation: Linearisation) -> Floats:
-    """Of two smooth averages of all the fields, each of norm 1. They stand for the RMS error, whose own is unknown."""
-    discretisation = linearisation.jacobian.discretisation
-    space = discretisation.space
-    layout = discretisation.formulation.layout
-    centres = (space.mesh.cells.anchors - layout.low) / (layout.high - layout.low)
-    # Fixed, and with no symmetry that a problem could share.
-    turns = np.cos(np.arange(1.0, 1 + 2 * space.fields * (centres.shape[1] + 1)) ** 2).reshape(2, space.fields, -1)
-    weights = np.zeros((2, len(centres), space.fields, space.network.size))
-    weights[..., 0] = np.cos(2 * turns[:, :, 1:] @ centres.T + turns[:, :, :1]).swapaxes(1, 2)
-    weights *= np.sqrt(space.shares)[:, None, None]
-    unit = space.joined(weights, np.zeros((2, space.lumped)))
-    return unit / np.linalg.norm(unit, axis=1, keepdims=True) * linearisation.metric
+def own_shape(fit: Fit) -> Floats:
+    """The gradient of the fields' component along their own shape, of norm 1 and shaped (1, size).
+
+    It stands for the RMS error, whose own shape is unknown. It shares the solution's symmetries, and so the cells do:
+    a slender part would bend sideways on lopsided ones.
+    """
+    space = fit.equations.discretisation.space
+    metric = fit.linearisation.metric
+    shape = fit.vectors[:1] * metric
+    weights, lumped = space.split(shape)
+    lumped[:] = 0
+    roots = np.sqrt(space.shares)
+    means = roots @ weights[0, :, :, 0]
+    weights[0, :, :, 0] -= np.outer(roots, means - np.clip(means, -1, 1))  # an offset counts only as far as a variation
+    return shape / max(float(np.linalg.norm(shape)), 1e-300) * metric
 
 
 def field_indicators(fit: Fit) -> Floats:
     """Each cell's share of the RMS error, in units of the unknowns' scales. They add up to a rough estimate."""
     local = local_errors(fit.equations.discretisation, fit.rows)
-    remote = remote_errors(fit, smooth_gradients(fit.linearisation)).max(axis=0)
-    return local**2 / max(float(np.linalg.norm(local)), 1e-300) + remote
+    return local**2 / max(float(np.linalg.norm(local)), 1e-300) + remote_errors(fit, own_shape(fit))[0]
 
 
 def imbalance(fit: Fit) -> tuple[float, float]:

@@ -10,11 +10,10 @@ from colloca.assess.accuracy import Accuracy, Level, compare
 from colloca.assess.diagnosis import Diagnosis
 from colloca.assess.estimate import SAFETY
 from colloca.assess.outputs import Output, assess_outputs
+from colloca.assess.posedness import free_mode
 from colloca.assess.verdict import USABLE, Outcome, Verdict
-from colloca.discretise.collocation import whole_coordinates
 from colloca.discretise.magnitudes import norms_of, sizes_of
 from colloca.networks.cellwise import CellField
-from colloca.networks.trial import values
 from colloca.problem.problem import Problem
 
 _QUADRATURE_SHARE = 0.5
@@ -31,7 +30,10 @@ class Posedness:
     runaway: float = 1e4  # a change in size, from candidate to reference or against the data, that only resonance gives
     moment_share: float = 0.7  # of the residual. The multipliers leave next to none if the equations can hold
     rounding: float = 1e-11  # of the unknowns, offsets included: an imbalance below this may be rounding
-    unmoved: float = 0.15  # a reference this near, with the same imbalance, shows that refining will not remove it
+    whole_share: float = 0.98
+    # A reference this near, with the same imbalance, shows that refining will not remove it. The second figure is for
+    # linear equations whose whole residual is imbalance: where least squares puts that depends on the cells.
+    unmoved: tuple[float, float] = (0.15, 0.6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,14 +121,13 @@ def _fault(candidate: Level, reference: Level, differences: Floats, tol: float, 
     size, share = reference.imbalance
     unbalanced = share > policy.moment_share and size > max(tol, 0.5 * candidate.imbalance[0])
     if reference.stability and is_free(candidate, policy) and is_free(reference, policy):
-        points = whole_coordinates(formulation, discretisation.space.inside.points.points, 0.0)
-        points = points[:: len(points) // 5000 + 1]
-        mode = values(discretisation.field(reference.stability.mode), points)
-        mode /= reference.scales[: mode.shape[1]]
         ran_away = (sizes_of(discretisation, reference.vectors) > policy.runaway * reference.driven).all()
-        return diagnosis.free_mode(formulation.problem, points, mode, unbalanced or bool(ran_away))
+        unsolvable = unbalanced or bool(ran_away)
+        return free_mode(discretisation, reference.stability.mode, reference.scales, unsolvable=unsolvable)
     moved = sizes_of(discretisation, differences) / reference.scales
     rounding = policy.rounding * np.max(norms_of(discretisation, reference.vectors) / reference.scales)
-    if unbalanced and formulation.smooth and size > rounding and moved[list(formulation.fields)].max() < policy.unmoved:
+    is_plain = formulation.linear and min(share, candidate.imbalance[1]) > policy.whole_share
+    is_settled = moved[list(formulation.fields)].max() < policy.unmoved[is_plain]
+    if unbalanced and formulation.smooth and size > rounding and is_settled:
         return diagnosis.unbalanced()
     return None

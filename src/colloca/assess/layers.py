@@ -60,7 +60,7 @@ def hidden_layers(trial: Trial, system: System, rng: Rng) -> Array:
 
 
 def passes_unseen(batch: Batch, field: Field) -> bool:
-    """Whether a coefficient has a narrow feature in the range that an unknown sweeps, which no point of a batch sees."""
+    """Whether a coefficient has a narrow feature in the range that an unknown sweeps, which no point sees."""
     equations = batch.groups[0]
     formula = equations.block.formula
     features = Features(formula.expressions)

@@ -1,4 +1,4 @@
-"""The stability constant of a steady problem on cells: the largest change in the fields for a unit of residual."""
+"""The stability constant of a steady problem or a one-stage step: the largest change for a unit of residual."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,7 @@ from colloca.arrays import Floats, Rng
 from colloca.assess.indicators import squares_by_cell
 from colloca.discretise.equations import Linearisation
 
-_ITERATIONS = 3  # a free mode gains six or more digits in each
-_VECTORS = 2
+_ITERATIONS = 3  # a free mode gains several digits in each
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +25,14 @@ def stability(linearisation: Linearisation, rng: Rng) -> Stability:
     space = discretisation.space
     metric = linearisation.metric.copy()
     metric[space.size - space.lumped :] = 0  # a held value may be tiny beside its own error
-    modes = metric * rng.standard_normal((_VECTORS, space.size))
+    rhs = metric * rng.standard_normal((1, space.size))
     for _ in range(_ITERATIONS):
-        modes = linearisation.factors[0].solve(modes)
-        modes /= np.maximum(np.linalg.norm(modes * metric, axis=1, keepdims=True), 1e-300)
-        found = modes
-        modes = modes * metric**2
-    rows = linearisation.jacobian.times(found[None])
-    norms = np.sqrt(sum(np.sum(own**2, axis=(0, 2)) for own in rows))
-    weakest = int(np.argmin(norms))
-    squares = squares_by_cell(discretisation, rows)[weakest]
-    mode = found[weakest]
-    recovered = -linearisation.step([own[:, [weakest]] for own in rows])[0]
-    lost = float(np.linalg.norm((mode - recovered) * metric))
-    return Stability(float(1 / max(norms[weakest], 1e-300)), mode, squares / max(squares.sum(), 1e-300), lost)
+        mode = linearisation.factors[0].solve(rhs)
+        mode /= max(float(np.linalg.norm(mode * metric)), 1e-300)
+        rhs = mode * metric**2
+    powers = linearisation.stages.shifts[0].real ** np.arange(linearisation.jacobian.rates)
+    rows = linearisation.jacobian.times(powers[:, None, None] * mode)
+    residual = sum(float(np.sum(own**2)) for own in rows) ** 0.5
+    squares = squares_by_cell(discretisation, rows)[0]
+    lost = float(np.linalg.norm((mode + linearisation.step(rows)) * metric))
+    return Stability(1 / max(residual, 1e-300), mode[0], squares / max(squares.sum(), 1e-300), lost)

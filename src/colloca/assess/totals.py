@@ -28,6 +28,8 @@ class Totals:
     natural: Floats | float = 0.0  # the largest size that the equations gave it
     local: float = 0.0  # the candidate's squared local errors, over their allowance
     reference_local: float = 0.0
+    unshown: Floats | float = 0.0  # the errors that the reference shares, added in quadrature
+    farthest: Floats | float = 0.0  # without space, the largest distance: both may go on to damp an oscillation away
 
     def including(
         self,
@@ -54,6 +56,8 @@ class Totals:
             np.maximum(self.natural, natural),
             old * self.local + new * locals_[0] ** 2,
             old * self.reference_local + new * locals_[1] ** 2,
+            self.unshown,
+            self.farthest if discretisation.formulation.axes else np.maximum(self.farthest, np.sqrt(squared_distance)),
         )
 
     def accuracy(self, count: int) -> Accuracy:
@@ -61,6 +65,7 @@ class Totals:
         contraction = (self.reference_local / max(self.local, 1e-300)) ** 0.5
         factor = safety_factor(min(contraction, _MOST_CONTRACTION))
         mean, deviation = np.asarray(self.mean), np.sqrt(self.variance)
-        error = factor * np.sqrt(self.squared_distance) + _ROUNDING * np.hypot(mean, deviation)
+        distance = np.maximum(factor * np.sqrt(self.squared_distance), self.farthest)
+        error = distance + self.unshown + _ROUNDING * np.hypot(mean, deviation)
         scale = error_scale(mean, deviation, error, np.asarray(self.natural))
         return Accuracy(error[:count], scale[:count], factor, contraction)

@@ -16,7 +16,7 @@ from colloca.arrays import Bools, Floats
 from colloca.discretise.terms import MEASURE, FarCoordinate, FarJet, Place, Term
 from colloca.language.calculus import diff
 from colloca.language.features import switch_arguments
-from colloca.language.nodes import Coordinate, Derived, Expr, Held, Integrated, Jet, Shifted, Summed, find, walk
+from colloca.language.nodes import Coordinate, Derived, Expr, Held, Integrated, Jet, Normal, Shifted, Summed, find, walk
 from colloca.partition.layout import Layout
 from colloca.problem.interfaces import axes_of, matching
 from colloca.problem.problem import Problem
@@ -38,7 +38,7 @@ class Formulation:
     time: int | None  # the coordinate that is marched in
     fields: tuple[int, ...]  # the unknowns that the cells hold
     lumped: tuple[int, ...]  # the others. Those past the problem's own are integrals and held values
-    terms: tuple[Term, ...]
+    terms: tuple[Term, ...]  # the equations first
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -152,7 +152,8 @@ class TermBuilder:
         return replace(self.base, lumped=tuple(self.lumped), terms=tuple(self.terms))
 
     def add(self, kind: str, names: Sequence[str], expressions: Sequence[Expr], place: Place) -> None:
-        self.terms.append(Term(kind, tuple(names), tuple(map(self.pointwise, expressions)), place))
+        position = len(self.terms)  # before the terms that define its integrals
+        self.terms.insert(position, Term(kind, tuple(names), tuple(map(self.pointwise, expressions)), place))
 
     def add_equations(self, equations: Sequence[Constraint]) -> None:
         named = [(equation.name, residual) for equation in equations for residual in equation.residuals]
@@ -166,8 +167,26 @@ class TermBuilder:
         """Between cells the same must match as across a material interface, and that is read from the equations."""
         values = [self.problem.scope.values()[k] for k in self.base.fields]
         residuals = [self._two_sided(each) for each in matching(written, values, set(self.base.axes), 1.0)]
+        residuals += self._against_weak_solutions()
         if residuals:
             self.add("interface", [SEAMS] * len(residuals), residuals, Place("seam"))
+
+    def _against_weak_solutions(self) -> list[Expr]:
+        """The jumps of what a first-order term is nonlinear in.
+
+        Its flux can be continuous across a shock that no viscosity would leave standing.
+        """
+        equations = self.terms[0]
+        orders = self.finished().orders
+        jumps = {}
+        for slope in equations.slopes:
+            jet = equations.jets[slope.jet]
+            axes = [axis for axis in self.base.axes if jet.orders[axis]]
+            if axes and orders[jet.unknown] == 1:
+                for own in find(Jet, slope.expression):
+                    if own.unknown == jet.unknown and not self.base.rate(own):
+                        jumps[Normal.of(axes[0]) * (FarJet(own.name) - own)] = None
+        return list(jumps)
 
     def add_condition(self, condition: Constraint) -> None:
         names = [condition.name] * len(condition.residuals)

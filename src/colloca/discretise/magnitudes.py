@@ -10,7 +10,8 @@ from colloca.discretise.jacobian import term_sizes
 
 # An unknown counts as at least this share of the size at which its terms would match the others in its equations.
 # Otherwise one that is zero by symmetry would have rows of unbounded weight.
-_LEAST_SHARE = 0.03
+_LEAST_SHARE = 0.5
+SMALLEST = 1e-100  # a size that can still be squared, with room for the coefficients
 _ROUNDING = 1e-12  # of its mean: a variation below this is none
 _NOISE = 1e-9  # of its terms: a residual below this may be rounding in high derivatives
 _LEFT_OUT = np.pi * 0.01**2
@@ -107,7 +108,7 @@ class Balance:
         for _ in range(_PASSES):
             others = (self.equations * scales) @ (1 - np.eye(len(sizes)))
             scales = np.where(scales > 0, scales, _least(others, self.equations, (self.equations > 0) & (others > 0)))
-        scales = np.where(scales > 0, scales, 1.0)
+        scales = np.where(scales > 0, np.maximum(scales, SMALLEST), 1.0)
         return np.maximum(scales, _LEAST_SHARE * self.natural(scales))
 
 

@@ -1,8 +1,8 @@
 """Time within one slab: the output weights are a layer of sines in time, and the residual is taken at its stages.
 
-The stages are Radau's points in the layer's own variable, so a step is L-stable and ends on a stage. The time derivative
-at the stages is D(W - W₀). With D = VΛV⁻¹, a Newton step falls apart into one steady problem for each eigenvalue λ, and
-conjugate ones share theirs.
+The stages are Radau's points in the layer's own variable, so a step is L-stable and ends on a stage. The time
+derivative at the stages is D(W - W₀). With D = VΛV⁻¹, a Newton step falls apart into one steady problem for each
+eigenvalue λ, and conjugate ones share theirs.
 """
 
 import functools
@@ -78,3 +78,8 @@ class Stages:
         for start in self.start:
             rates.append(self.scheme.derivative @ (rates[-1] - start) / self.length)
         return np.array(rates)
+
+
+def backward_euler() -> Radau:
+    one = np.ones((1, 1))
+    return Radau(one[0], one, (1.0,), one, one, one, one[0])

@@ -64,7 +64,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """The output weights of every cell. In time they are in turn the outputs of a layer of sines; when steady, of one."""
+    """The output weights of every cell. In time they are in turn the outputs of a layer of sines."""
 
     cells: Cells
     degree: int

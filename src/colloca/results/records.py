@@ -126,7 +126,7 @@ KINDS: Mapping[str, Kind] = {
     "graded-corner": Kind("discretise.foci:Graded", _FOCUS | _same("finest", "widths", "unseen")),
     "wedge": Kind("geometry.wedges:Wedge", _same("opening", "middle", "cut", "reach")),
     "march": Kind(
-        "strategies.passes:Marched",
+        "strategies.course:Marched",
         _same("allowance", "breaks", "length", "extent", "sudden_at", "slabs", "reference_slabs", "totals")
         | _same("peaks", "error"),
     ),
@@ -134,7 +134,17 @@ KINDS: Mapping[str, Kind] = {
     "extent": Kind("strategies.allowance:Extent", _same("lowest", "highest", "deviation", "peak", "hoped")),
     "totals": Kind(
         "assess.totals:Totals",
-        _same("duration", "mean", "variance", "squared_distance", "natural", "local", "reference_local"),
+        _same(
+            "duration",
+            "mean",
+            "variance",
+            "squared_distance",
+            "natural",
+            "local",
+            "reference_local",
+            "unshown",
+            "farthest",
+        ),
     ),
     "estimate": Kind(
         "assess.estimate:Evidence",

@@ -168,8 +168,8 @@ def _richer(task: Task, level: Level, standing: Standing, policy: Policy) -> Dis
     discretisation = level.discretisation
     marked = np.zeros(len(level.indicators), bool)
     for errors in standing.forecast.errors(level):
-        worst = np.argsort(-errors)[: int(policy.reference_cells * len(errors)) + 1]
-        marked[worst] |= dorfler(errors, policy.reference_left * errors.sum())[worst]
+        unmarked = np.sort(errors)[: int((1 - policy.reference_cells) * len(errors))].sum()
+        marked |= dorfler(errors, max(policy.reference_left * errors.sum(), unmarked))
     shares = where_to_cut(discretisation, level.vectors, level.scales, level.centres)
     degree = discretisation.degree + REFERENCE_DEGREES[len(task.formulation.axes)]
     return Discretisation.of(

@@ -6,9 +6,10 @@ import numpy as np
 
 from colloca.arrays import Floats
 from colloca.discretise.collocation import Discretisation
-from colloca.discretise.magnitudes import moments_of
+from colloca.discretise.magnitudes import SMALLEST, moments_of
 
 _NEGLIGIBLE = 1e-4  # of the size that its equations give it: a field that is zero by symmetry is held to this
+_GLIMPSE = 1e-4
 _DIGITS = 2e-14  # of its magnitude, below which an error is rounding
 # After a sudden start the layer is thin for a short time only. An allowance that grows as this power of 1/t has a mean
 # square of 1/(1 - 2·power) over the whole range.
@@ -30,9 +31,8 @@ class Extent:
         mean, deviation = (each[0] for each in moments_of(discretisation, vector[None]))
         evolves = np.array(discretisation.formulation.rates) > 0
         lowest, highest = np.where(evolves, mean, np.inf), np.where(evolves, mean, -np.inf)
-        return cls(
-            lowest, highest, deviation * evolves, np.hypot(mean, deviation) * evolves, np.full(len(mean), np.nan)
-        )
+        peak = np.hypot(mean, deviation) * evolves
+        return cls(lowest, highest, deviation * evolves, peak, np.full(len(mean), np.nan))
 
     @property
     def variation(self) -> Floats:
@@ -40,11 +40,12 @@ class Extent:
 
     def including(self, mean: Floats, deviation: Floats) -> "Extent":
         """For arrays shaped (stages, unknowns)."""
+        norms = np.hypot(mean, deviation)
         return Extent(
             np.minimum(self.lowest, mean.min(axis=0)),
             np.maximum(self.highest, mean.max(axis=0)),
             np.maximum(self.deviation, deviation.max(axis=0)),
-            np.maximum(self.peak, np.hypot(mean, deviation).max(axis=0)),
+            np.maximum(self.peak, norms.max(axis=0)),
             self.hoped,
         )
 
@@ -53,6 +54,10 @@ class Extent:
         if not np.isnan(self.hoped).any():
             return self
         return replace(self, hoped=self.including(mean, deviation).variation)
+
+    def glimpsing(self, ahead: "Extent") -> "Extent":
+        """After a slab that was too long. The far tail of a pulse that it met need not be held to its own size."""
+        return replace(self, hoped=np.maximum(self.hoped, _GLIMPSE * ahead.variation))
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,10 @@ class Allowance:
         decaying = norms[-1] <= norms[0]
         present = np.maximum(present, self.floor * extent.peak * decaying)
         sizes = np.minimum(np.maximum(extent.variation, hoped), present)
-        return np.maximum(sizes, np.maximum(_NEGLIGIBLE * natural, _DIGITS * norms.max(axis=0) / self.tol)) + 1e-290
+        return (
+            np.maximum(sizes, np.maximum(_NEGLIGIBLE * natural, _DIGITS * norms.max(axis=0) / self.tol))
+            + SMALLEST / self.tol
+        )
 
 
 def leniency(elapsed: float, span: float) -> float:

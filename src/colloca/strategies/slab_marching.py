@@ -1,5 +1,6 @@
 """An evolving problem on cells: one slab of time after another, and again with less allowance if the error grew."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,9 @@ from colloca.assess.judgement import Judgement, judge_fields
 from colloca.assess.verdict import Outcome, Verdict
 from colloca.problem.evolution import Evolution
 from colloca.strategies.allowance import Allowance
-from colloca.strategies.passes import Course, Halt, Marched, Progress, advance, set_out, taken_up
+from colloca.strategies.course import Course, Halt, Marched, Progress, Stuck
+from colloca.strategies.outset import set_out, surveyed, taken_up
+from colloca.strategies.passes import advance
 from colloca.strategies.state import UNFINISHED, State
 from colloca.strategies.steady import Task
 from colloca.training.monitor import OutOfTime
@@ -25,6 +28,8 @@ class Passes:
     tightest: float = 1e-14
     count: int = 6
     least_gain: float = 0.7
+    after_stuck: float = 0.03  # on the allowance
+    same_time: float = 0.003  # of the range
 
 
 def march(task: Task, moving: Evolution, state: State | None, policy: Passes = Passes()) -> Outcome:
@@ -37,17 +42,29 @@ def march(task: Task, moving: Evolution, state: State | None, policy: Passes = P
     best: Judgement | None = None
     progress: Progress | None = None
     reason = diagnosis.ROUNDING
+    stuck_at = None
     try:
+        course = surveyed(course)
         for count in range(policy.count):
             progress = taken_up(course, earlier) if earlier and resumable and not count else set_out(course, allowance)
-            while progress.marched.time != moving.end:
-                task.monitor.snapshot = lambda now=progress, best=best: _so_far(course, now.marched, best, None)  # type: ignore[misc]
-                task.monitor.save_if_due()
-                progress = advance(course, progress)
+            try:
+                while progress.marched.time != moving.end:
+                    task.monitor.snapshot = functools.partial(_so_far, course, progress.marched, best, None)
+                    task.monitor.save_if_due()
+                    progress = advance(course, progress)
+            except Stuck as halt:  # a sign lost in a dip or a far tail does that too, but not twice at one time
+                if stuck_at is not None and abs(progress.marched.time - stuck_at) < policy.same_time * course.span:
+                    raise
+                reason = halt.reason if stuck_at is None else diagnosis.sensitive()
+                stuck_at = progress.marched.time
+                allowance = Allowance(max(policy.after_stuck * allowance.tol, policy.tightest), 0.0)
+                task.monitor.decide("marched again with less allowance", "it had come to a halt")
+                continue
             judgement = _judged(course, progress.marched)
             gained = not best or not judgement.worst > policy.least_gain * best.worst or best.worst > 1
-            best = min(filter(None, (judgement, best)), key=lambda each: each.worst)
             used = progress.marched.allowance
+            if not best or used.tol <= allowance.tol or judgement.worst < best.worst:
+                best = judgement  # even if it looks worse: then the looser pass had a lucky estimate
             if best.worst <= task.tol or used.tol <= policy.tightest:
                 break
             if used.tol > allowance.tol:  # it had to settle for less

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colloca.arrays import Floats
+from colloca.arrays import Floats, Rng
 from colloca.assess.indicators import local_errors
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.equations import Equations, Linearisation
 from colloca.discretise.formulation import Formulation
 from colloca.discretise.initial import as_state, on_same_cells
-from colloca.discretise.magnitudes import norms_of
+from colloca.discretise.magnitudes import Balance, norms_of
 from colloca.discretise.space import Transfer
 from colloca.discretise.stages import Radau, Stages
 from colloca.discretise.starting import starting_vector, with_held_values
+from colloca.language.nodes import Jet
 from colloca.networks.sines import time_layer
 from colloca.training.newton import Effort, Fit, gauss_newton
 
@@ -22,6 +23,8 @@ _SAME_LENGTH = 0.12  # slabs that differ by less than this share use one factori
 _PREDICTOR = 3  # the degree in time of the extrapolation that starts Newton's method; a higher one swings
 _FACTORISATIONS = 3  # in one slab, after which a shorter one is the cheaper remedy
 _LEAST_DAMPING = 0.3
+_ROUNDING = 4 * np.finfo(float).eps
+_STEEPER = 10.0  # a Jacobian up to this much too steep only slows Newton's method
 _LOOSEST = 1e-4  # of its scale, for the last step in an unknown whose allowance is not known yet
 
 
@@ -37,6 +40,17 @@ class Track:
         transfer = Transfer(self.discretisation.space, discretisation.space)
         last = self.last and (self.last[0], transfer(self.last[1]))
         return Track(discretisation, self.scheme, transfer(self.state), last)
+
+    def nudged(self, rng: Rng) -> "Track":
+        """By as much as rounding does, in each cell and in no particular shape.
+
+        Two solutions round alike, so their distance would never show how rounding grows.
+        """
+        space = self.discretisation.space
+        weights, lumped = space.split(self.state)
+        sizes = space.joined(np.broadcast_to(np.abs(weights).max(axis=-1, keepdims=True), weights.shape), lumped)
+        noise = _ROUNDING * (self.state + sizes * rng.uniform(-0.5, 0.5, sizes.shape))
+        return replace(self, state=self.state + noise)
 
     def suits(self, length: float) -> bool:
         """Whether its factorisation serves a slab of that length."""
@@ -91,7 +105,7 @@ def take_step(
         fit = gauss_newton(
             equations, replace(track, last=None).predicted(length), replace(effort, factorisations=1), pause
         )
-    if not (fit and fit.converged):
+    if not (fit and fit.converged) or _has_stalled(fit, allowed):
         return None
     vectors = fit.vectors + fit.step
     first = np.where(_evolves(discretisation), track.state[0], track.scheme.to_start @ vectors)
@@ -101,6 +115,38 @@ def take_step(
         moments = fit.linearisation.jacobian.moment_parts(fit.rows)  # these are mostly what the last step removed
         spatial = local_errors(discretisation, [rows - own for rows, own in zip(fit.rows, moments)])
     return Step(fit, vectors, outputs, spatial, _next_output(discretisation, outputs))
+
+
+def _has_stalled(fit: Fit, allowed: Floats) -> bool:
+    """Whether the last step was short only because the Jacobian is far steeper than the equations are at some stage.
+
+    That happens where a diode closes: the exponential's slope falls by many decades within the slab.
+    """
+    equations, linearisation = fit.equations, fit.linearisation
+    discretisation = equations.discretisation
+    if not any(isinstance(leaf, Jet) for block in discretisation.blocks for leaf in block.term.features.leaves):
+        return False
+    rate = float(np.abs(equations.stages.shifts).mean())
+    assumed = linearisation.balance.equations @ linearisation.scales
+    excess = 1.0
+    for stage in 0, -1:
+        balance = Balance(discretisation, fit.vectors, equations.slopes(fit.vectors, stage), rate)
+        excess = max(excess, np.max(assumed / np.maximum(balance.equations @ linearisation.scales, 1e-300)))
+    bound = np.minimum(allowed, _LOOSEST * linearisation.scales)
+    return bool(excess > _STEEPER and (excess / _STEEPER * norms_of(discretisation, fit.step) > bound).any())
+
+
+def start_defect(track: Track, step: Step) -> Floats:
+    """Each unknown's error from a jump in its rate before the first stage, which the stages themselves cannot show."""
+    stages = step.fit.equations.stages
+    if track.last is None:
+        return np.zeros_like(step.temporal)
+    before, outputs = track.last
+    layer = time_layer(len(stages.times))
+    arriving = layer.outputs(np.ones(1), 1) @ outputs * 2 / before
+    leaving = layer.outputs(-np.ones(1), 1) @ step.outputs * 2 / stages.length
+    jump = (leaving - arriving) * _evolves(track.discretisation)
+    return abs(stages.length) * stages.scheme.nodes[0] * norms_of(track.discretisation, jump)[0]
 
 
 def _evolves(discretisation: Discretisation) -> Floats:

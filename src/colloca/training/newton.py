@@ -24,7 +24,7 @@ _MOST_PATIENCE = 12
 _PATIENCE = 4  # slow steps, after which a linear problem is at its rounding floor
 _ROUNDING = 1e-14
 _MULTIPLIER_UPDATES = 3
-_INNER_GAIN = 1e-3  # in the step, between two of those
+_INNER_GAIN = 1e-2  # in the step, between two of those
 _NOISE = 1e-9  # of the unknowns' scales: a step below this that does not shrink is rounding
 
 
