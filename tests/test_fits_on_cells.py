@@ -38,7 +38,9 @@ def test_a_step_within_a_radius_is_the_damped_one():
 def test_the_evidence_gives_each_series_its_noise():
     rng = np.random.default_rng(0)
     parts = [Part.of(sigma * rng.standard_normal(4000), rng.standard_normal((4000, 2))) for sigma in (0.1, 3)]
-    assert most_evident(parts, np.full(2, 0.5), np.zeros(2), np.ones(2, bool), 1e-12) == pytest.approx([0.1, 3], 0.05)
+    assert most_evident(parts, np.full(2, 0.5), np.zeros(2), np.ones(2, bool), 1e-12, 2) == pytest.approx(
+        [0.1, 3], 0.05
+    )
 
 
 def test_a_constant_in_a_condition_on_a_shape():
@@ -117,3 +119,29 @@ def test_readings_that_are_only_compared(rate, status):
     solution = attempt(Problem(**keys, data=data))
     assert (solution.status, solution.report["data"][0]["count"]) == (status, 30)
     assert solution(t=2) == pytest.approx(np.exp(-2), 1e-4)
+
+
+def test_readings_stand_in_for_the_boundary_values():
+    x, y = np.random.default_rng(1).uniform(0, 1, (2, 300))
+    exact = np.exp(x) * np.sin(y)
+    data = [{"values": {"x": x, "y": y, "u": exact + noise(300, 0.01)}}]
+    problem = Problem(unknowns=["u"], equations=["laplace(u) = 0"], domain={"x": (0, 1), "y": (0, 1)}, data=data)
+    solution = colloca.solve(problem, tol=1e-2)
+    assert "cells" in solution.report
+    assert relative_error(solution(x=x, y=y), exact) < 5e-3
+    assert 0 < solution("stderr(u)", x=0.5, y=0.5) < 2e-3
+
+
+def test_a_flux_that_varies_in_time():
+    t = np.linspace(0.01, 1, 100)
+    problem = Problem(
+        unknowns=["u"],
+        equations=["u_t = u_xx"],
+        conditions=["u = cosh(x) at t = 0", "u_x = 0 at x = 0", "u_x = q at x = 1"],
+        domain={"t": (0, 1), "x": (0, 1)},
+        infer={"q": {"of": ["t"], "guess": 1}},
+        data=[{"values": {"t": t, "u": np.exp(t) * np.cosh(0.8) + noise(100, 1e-3)}, "at": {"x": 0.8}}],
+    )
+    solution = colloca.solve(problem, tol=1e-2)
+    assert "cells" in solution.report
+    assert relative_error(solution("q", t=t, x=1), np.exp(t) * np.sinh(1)) < 0.02

@@ -25,6 +25,7 @@ from colloca.problem.data import Readings
 from colloca.problem.patches import leaves
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint, anchor_of
+from colloca.problem.restating import EDGE
 from colloca.training.reduced import Part
 
 _PANELS = (0, 8, 2, 1)  # along each axis of a cost's rule, by its dimension. The reference's has one more
@@ -32,6 +33,7 @@ _SPARE_POINTS = 4  # of that rule along each axis of a panel, beyond those that 
 _FIRMNESS = 1e3  # of a condition on the inferred quantities, against the strongest of the other parts
 _FIRST_ROUGHNESS = 3.0  # the RMS third derivative that a field is first allowed, over its size
 _FIRST_NOISE = 1e-2  # of the readings' spread
+_RIDGE = 1e-4  # on the size of the field that stands for missing conditions, against its roughness
 _MOST_NUMBERS = 1e8  # in the readings' Jacobian
 
 
@@ -80,7 +82,9 @@ class Goals:
                 / len(each.values) ** 0.5
                 for each, part in zip(self.readings, parts)
             ]
-            sigmas.append(_FIRST_ROUGHNESS / max(*effects, 1e-100))
+            entry = self.problem.statement.infer[self.problem.unknowns[quantity.unknown]]
+            size = 1.0 if entry.min or entry.max else 1 / max(*effects, 1e-100)
+            sigmas.append(_FIRST_ROUGHNESS * size)
         return self.with_firm_conditions(parts, np.array(sigmas + [1.0] * len(self._conditions)))
 
     def with_firm_conditions(self, parts: list[Part], sigmas: Floats) -> Floats:
@@ -110,16 +114,21 @@ class Goals:
         """For each field R, where ‖Rw‖² is the mean square of its third derivatives on [-1, 1]ᵈ, and R's rank."""
         found = []
         for quantity in self._smoothed:
-            points, weights = self._rule(dict.fromkeys(quantity.axes), richer=False)
+            points, weights = self._rule(dict.fromkeys(quantity.axes), quantity.network.degree, richer=False)
             local = 2 * (points[:, quantity.axes] - quantity.low) / (quantity.high - quantity.low) - 1
             axes = range(len(quantity.axes))
             ways = Counter(tuple(map(taken.count, axes)) for taken in itertools.product(axes, repeat=3))
             roots = np.sqrt(np.outer(list(ways.values()), weights / weights.sum()))
             rows = roots[..., None] * quantity.network.table(local, list(ways))
-            upper = np.linalg.qr(rows.reshape(-1, rows.shape[-1]), mode="r")
+            rows = rows.reshape(-1, rows.shape[-1])
+            rank = int(np.sum(quantity.network.indices.sum(axis=1) >= 3))
+            if self.problem.unknowns[quantity.unknown] == EDGE:  # a quadratic may vanish on the whole boundary
+                rows = np.vstack([rows, _RIDGE * np.eye(rows.shape[1])])
+                rank = rows.shape[1]
+            upper = np.linalg.qr(rows, mode="r")
             matrix = np.zeros((len(upper), self.parametrisation.size))
             matrix[:, quantity.columns] = upper
-            found.append((matrix, int(np.sum(quantity.network.indices.sum(axis=1) >= 3))))
+            found.append((matrix, rank))
         return found
 
     @functools.cached_property
@@ -135,7 +144,7 @@ class Goals:
             for node in cost.over
             for axis in node.axes
         }
-        points, weights = self._rule(places, richer, find(Positive, cost.weight))
+        points, weights = self._rule(places, self.parametrisation.degree, richer, find(Positive, cost.weight))
         weights = weights * evaluate(cost.weight, leaves(points))
         if not (weights >= 0).all():
             raise InputError(
@@ -144,7 +153,7 @@ class Goals:
         return cost.residual, points, np.sqrt(weights)
 
     def _rule(
-        self, places: dict[int, float | None], richer: bool, tests: list[Expr] | None = None
+        self, places: dict[int, float | None], degree: int, richer: bool, tests: list[Expr] | None = None
     ) -> tuple[Floats, Floats]:
         """For the integral over the axes whose place is None. Those that have none do not matter."""
         problem = self.problem
@@ -160,7 +169,7 @@ class Goals:
             np.array(list(itertools.product(*(each[part] for each in ends)))) for part in (slice(-1), slice(1, None))
         )
         layout = Layout.of(self.parametrisation.template.forward, tuple(range(len(anchor))), tests or ())
-        order = max(self.parametrisation.degree // min(panels, 2), 6) + _SPARE_POINTS
+        order = max(degree // min(panels, 2), 6) + _SPARE_POINTS
         rule = layout.volume_rule(low, high, order)
         return rule.points, rule.weights
 
@@ -178,5 +187,5 @@ class Goals:
         if free_normals(*condition.residuals):
             raise Unsuited("a condition on the normal derivative of an inferred field")
         rng = np.random.default_rng(0)
-        counts = [(8 * self.parametrisation.degree + 1) ** min(patch.dimension, 1) for patch in condition.patches]
+        counts = [(4 * self.parametrisation.degree + 1) ** min(patch.dimension, 2) for patch in condition.patches]
         return np.vstack([patch.sample(count, rng) for patch, count in zip(condition.patches, counts)])

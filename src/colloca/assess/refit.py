@@ -21,6 +21,7 @@ from colloca.networks.cellwise import CellField
 from colloca.problem.data import Readings
 from colloca.problem.problem import Problem
 from colloca.problem.regions import anchor_of
+from colloca.problem.restating import EDGE
 from colloca.training.reduced import LeastSquares
 
 _SAMPLES = 1500
@@ -64,6 +65,7 @@ class Effects:
                 sizes[own] = levels[own]
             levels[own] = max(levels[own], slopes[own, first] * widest / max(slopes[:solved, first].max(), 1e-300))
         is_flat = sizes < np.minimum(_LOST * changes + 1e-12 * levels, self.goals.tol * levels)
+        changes[[name == EDGE for name in self.goals.problem.unknowns]] = 0  # it matters only through the solution
         return changes / np.maximum(np.where(is_flat, levels, sizes), 1e-300)
 
     def main_directions(self, root: Floats) -> Floats:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from colloca.arrays import Floats, Ints
+from colloca.arrays import Bools, Floats
 from colloca.discretise.collocation import Known
 from colloca.discretise.formulation import Formulation, Unsuited
 from colloca.discretise.terms import Term
@@ -23,6 +23,9 @@ from colloca.networks.sines import CellNetwork
 from colloca.problem.problem import Problem
 from colloca.problem.regions import Constraint
 
+# Of a field's network, by the number of its coordinates.
+_FIRST_DEGREE = (0, 12, 8, 6)
+_MORE_DEGREES = (0, 6, 4, 2)
 _NOT_ZERO = 1e-100  # stands for a raw unknown of 0, which could make a term drop out of the equations
 
 
@@ -161,7 +164,7 @@ class Template:
 @dataclass(frozen=True, eq=False)
 class Parametrisation:
     template: Template
-    degree: int  # of the fields' networks
+    level: int  # how often the fields' networks have been enlarged
 
     @functools.cached_property
     def quantities(self) -> dict[int, Quantity]:
@@ -171,7 +174,7 @@ class Parametrisation:
         first = 0
         for unknown in problem.inferred:
             axes = problem.scope.axes(unknown)
-            network = CellNetwork(len(axes), self.degree if axes else 0)
+            network = CellNetwork(len(axes), _FIRST_DEGREE[len(axes)] + self.level * _MORE_DEGREES[len(axes)])
             low, high = (np.array(ends)[list(axes)] for ends in (problem.box.low, problem.box.high))
             found[unknown] = Quantity(unknown, axes, network, low, high, slice(first, first + network.size))
             first += network.size
@@ -186,15 +189,18 @@ class Parametrisation:
         return [each for each in self.quantities.values() if not each.axes]
 
     @functools.cached_property
-    def degrees(self) -> Ints:
-        """Of the output that each weight belongs to."""
-        return np.concatenate(
-            [np.zeros(0, int), *(each.network.indices.sum(axis=1) for each in self.quantities.values())]
-        )
+    def kept(self) -> Bools:
+        """The weights that the level below has too."""
+        smaller = replace(self, level=self.level - 1)
+        return self.adopted(np.ones(smaller.size), smaller) > 0
 
     @property
     def size(self) -> int:
-        return len(self.degrees)
+        return sum(each.network.size for each in self.quantities.values())
+
+    @property
+    def degree(self) -> int:
+        return max(each.network.degree for each in self.quantities.values())
 
     def adopted(self, weights: Floats, smaller: "Parametrisation") -> Floats:
         """The weights that give the same functions as those of a lower degree."""

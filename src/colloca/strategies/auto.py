@@ -53,7 +53,7 @@ def solve_auto(
 def _on_cells(
     problem: Problem, tol: float, rng: Rng, monitor: Monitor, state: State | None, start: Field | None
 ) -> Outcome:
-    if problem.inferred and (problem.readings or problem.costs):
+    if problem.costs or (problem.readings and (problem.inferred or needs_readings(problem))):
         from colloca.strategies.fitting import solve_fit
 
         return solve_fit(problem, tol, rng, monitor, start)
@@ -85,8 +85,6 @@ def _compared(problem: Problem, tol: float, rng: Rng, monitor: Monitor, state: S
     """With nothing to infer, readings are only compared with the solution, if the problem is complete without them."""
     from colloca.assess.refit import compared
 
-    if needs_readings(problem):
-        raise Unsuited("readings that stand in for a condition")
     outcome = _on_cells(changed(problem, readings=()), tol, rng, monitor, state, None)
     if any(each.kind == "not-unique" for each in outcome.verdict.diagnosis):
         raise Unsuited("readings that stand in for a condition")

@@ -55,11 +55,11 @@ class Descent:
     simulate: Simulator
     goals: Goals
     request: Request
-    degree: int  # of the fields' outputs that are fitted. Those beyond are the reference's
 
     @property
     def free(self) -> Bools:
-        return self.goals.parametrisation.degrees <= self.degree
+        """The weights that are fitted. The others are the reference's."""
+        return self.goals.parametrisation.kept
 
     @property
     def rank_error(self) -> float:
@@ -82,7 +82,7 @@ class Descent:
         """With the noise and the smoothing that the readings are most probable under."""
         parts = point.linearised.parts
         floors = self.goals.floors(min(point.simulation.error, self.request.accuracy))
-        sigmas = most_evident(parts, point.sigmas, floors, self.free, self.rank_error)
+        sigmas = most_evident(parts, point.sigmas, floors, self.free, self.rank_error, len(self.goals.readings))
         return replace(point, sigmas=self.goals.with_firm_conditions(parts, sigmas))
 
     def blur(self, point: Point) -> float:

@@ -18,7 +18,7 @@ from colloca.assess.goals import Goals
 from colloca.assess.judgement import Judgement, judge_fields
 from colloca.assess.refit import Effects, Findings, findings_of
 from colloca.assess.verdict import Outcome, Verdict
-from colloca.discretise.formulation import Unsuited, formulate
+from colloca.discretise.formulation import MOST_AXES, Unsuited, formulate
 from colloca.discretise.parametrisation import Parametrisation, Template
 from colloca.discretise.series import spread
 from colloca.networks.cellwise import CellField, Cells, Slab
@@ -28,7 +28,7 @@ from colloca.partition.meshing import first_tree
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.problem.regions import anchor_of
-from colloca.problem.restating import needs_readings
+from colloca.problem.restating import changed, needs_readings, with_missing_values
 from colloca.strategies.descent import Descent, Point
 from colloca.strategies.passes import Course
 from colloca.strategies.simulation import MarchingSimulator, Request, Simulator, SteadySimulator
@@ -40,8 +40,6 @@ from colloca.training.reduced import LeastSquares
 
 @dataclass(frozen=True)
 class Polish:
-    """Tables have an entry for 0 to 3 coordinates of the inferred fields."""
-
     rough: float = 1e-3  # the accuracy of the solves that find the minimum
     share: float = 0.2  # of the tolerance, for the forward solve at first
     aim: float = 0.25  # of the tolerance, for each cause of error
@@ -51,9 +49,8 @@ class Polish:
     patience: int = 5  # rounds without a gain
     at_minimum: float = 0.01  # the share of the objective that a step may still promise, when the model is blamed
     blameless: float = 1e-2  # no larger error of the solver's excuses a misfit
-    first_degree: tuple[int, ...] = (0, 12, 8, 4)
-    more_degrees: tuple[int, ...] = (0, 6, 4, 2)  # that the reference has, and that each enlargement adds
-    most_degree: tuple[int, ...] = (0, 48, 24, 10)
+    most_levels: int = 6  # of the fields' networks
+    most_weights: int = 1000
 
 
 POLISH = Polish()
@@ -84,18 +81,17 @@ class _Record:
 
 def solve_fit(problem: Problem, tol: float, rng: Rng, monitor: Monitor, start: Field | None) -> Outcome:
     """Raises Unsuited where the problem with the guesses put in is not a well-posed forward problem."""
-    template = Template(problem)
-    dimension = _dimension(problem)
-    degree = POLISH.first_degree[dimension]
-    goals = Goals(Parametrisation(template, degree + POLISH.more_degrees[dimension]), problem.readings, tol)
-    descent = Descent(_simulator(template, tol, rng, monitor), goals, Request(POLISH.rough), degree)
+    template = _template(problem)
+    goals = Goals(Parametrisation(template, 1), template.problem.readings, tol)
+    descent = Descent(_simulator(template, tol, rng, monitor), goals, Request(POLISH.rough))
     record = _Record(monitor)
     reason = diagnosis.OUT_OF_TIME
 
     def so_far(verdict: Verdict) -> Outcome:
-        if record.best:
-            return record.best.concluded(tol, reason)
-        return Outcome(record.field or _blank(problem), verdict)
+        outcome = (
+            record.best.concluded(tol, reason) if record.best else Outcome(record.field or _blank(problem), verdict)
+        )
+        return _own_unknowns(outcome, len(problem.unknowns))
 
     decisions = list(monitor.decisions)
     with _checkpoints_of(monitor, lambda: so_far(UNFINISHED)), contextlib.suppress(OutOfTime):
@@ -107,24 +103,40 @@ def solve_fit(problem: Problem, tol: float, rng: Rng, monitor: Monitor, start: F
     return so_far(Verdict("failed", None, (reason,)))
 
 
-def _dimension(problem: Problem) -> int:
-    return max(len(problem.scope.axes(index)) for index in problem.inferred)
+def _template(problem: Problem) -> Template:
+    if problem.scope.vector or problem.scope.parameters or len(problem.coordinates) > MOST_AXES + 1:
+        raise Unsuited("a fit in so many coordinates")
+    template = Template(problem)
+    if not (problem.readings and needs_readings(template.forward)):
+        return template
+    completed = with_missing_values(changed(problem, conditions=template.forward.conditions))
+    if completed is None or len(problem.coordinates) > MOST_AXES:
+        raise Unsuited("readings that stand in for a condition")
+    return Template(completed)
+
+
+def _own_unknowns(outcome: Outcome, count: int) -> Outcome:
+    """Without the field that stood for missing conditions."""
+
+    def cut(field: CellField) -> CellField:
+        slabs = tuple(replace(slab, weights=slab.weights[:, :, :count]) for slab in field.slabs)
+        return replace(field, slabs=slabs, modes=field.modes and tuple(map(cut, field.modes)))
+
+    assert isinstance(outcome.field, CellField)
+    reference = cut(outcome.reference) if isinstance(outcome.reference, CellField) else None
+    return replace(outcome, field=cut(outcome.field), reference=reference)
 
 
 def _simulator(template: Template, tol: float, rng: Rng, monitor: Monitor) -> Simulator:
     problem, forward = template.problem, template.forward
     fields = [entry for entry in problem.statement.infer.values() if entry.of]
-    if problem.scope.vector or problem.scope.parameters or (fields and problem.scope.maps):
-        raise Unsuited("an inferred quantity on such a domain")
+    if fields and problem.scope.maps:
+        raise Unsuited("an inferred field on a range that is unbounded or moves")
     if problem.costs and any(entry.min or entry.max for entry in fields):
         raise Unsuited("a control with bounds")
     moving = evolution(forward)
-    if problem.readings and needs_readings(forward):
-        raise Unsuited("readings that stand in for a condition")
     if moving and not fields:
         return MarchingSimulator(Course.of(Task(formulate(forward, moving.axis), tol, rng, monitor), moving))
-    if problem.scope.time is not None and len(problem.coordinates) > 1:
-        raise Unsuited("an inferred field in a problem that evolves in space")
     return SteadySimulator(Task(formulate(forward, None), tol, rng, monitor))
 
 
@@ -184,7 +196,6 @@ def _findings(descent: Descent, point: Point, error: float) -> Findings:
 
 def _polished(descent: Descent, rough: Point, tol: float, record: _Record) -> diagnosis.Diagnosis:
     """Leaves the best in the record, and returns the reason in case that misses the tolerance."""
-    dimension = _dimension(descent.goals.problem)
     descent = replace(descent, request=Request(min(POLISH.share * tol, POLISH.rough), judged=True))
     point = descent.stepped(rough) or descent.point_at(rough.weights, rough)
     stalls = 0
@@ -207,9 +218,7 @@ def _polished(descent: Descent, rough: Point, tol: float, record: _Record) -> di
             accuracy = max(factor * min(descent.request.accuracy, 3 * point.simulation.error), POLISH.tightest)
             descent = replace(descent, request=replace(descent.request, accuracy=accuracy))
         if found.networks > max(aim, 0.3 * largest):
-            if descent.degree >= POLISH.most_degree[dimension]:
-                raise Unsuited("an inferred field with more detail than one small network holds")
-            descent, point = _enlarged(descent, point, POLISH.more_degrees[dimension])
+            descent, point = _enlarged(descent, point)
         point = point and descent.stepped(point)
     if not record.best or not (record.best.fault or record.best.worst < np.inf):
         raise Unsuited("a fit that did not settle")
@@ -223,11 +232,13 @@ _UNSETTLED = diagnosis.Diagnosis(
 )
 
 
-def _enlarged(descent: Descent, point: Point, more: int) -> tuple[Descent, Point | None]:
+def _enlarged(descent: Descent, point: Point) -> tuple[Descent, Point | None]:
     """The reference's outputs become the candidate's."""
     smaller = descent.goals.parametrisation
-    larger = replace(smaller, degree=smaller.degree + more)
-    descent = replace(descent, goals=replace(descent.goals, parametrisation=larger), degree=smaller.degree)
+    larger = replace(smaller, level=smaller.level + 1)
+    if larger.level > POLISH.most_levels or larger.size > POLISH.most_weights:
+        raise Unsuited("an inferred field with more detail than one small network holds")
+    descent = replace(descent, goals=replace(descent.goals, parametrisation=larger))
     found = descent.point_at(larger.adopted(point.weights, smaller), point)
     return descent, found and descent.retuned(found)
 

@@ -84,15 +84,30 @@ class LeastSquares:
         )
 
 
-def most_evident(parts: Sequence[Part], sigmas: Floats, floors: Floats, free: Bools, rank_error: float) -> Floats:
-    """The σ that maximise the evidence, by MacKay's iteration σ² = ‖r‖²/(count - freedoms). A floor of NaN fixes one."""
+def most_evident(
+    parts: Sequence[Part], sigmas: Floats, floors: Floats, free: Bools, rank_error: float, measured: int
+) -> Floats:
+    """The σ that maximise the evidence, by MacKay's σ² = ‖r‖²/(count - freedoms). A floor of NaN fixes one.
+
+    The first `measured` parts are the evidence. What conditions alone force on a roughness is taken off both terms.
+    """
+    if np.isnan(floors).all():
+        return sigmas
+    forced = np.zeros((2, len(parts)))
+    if np.isnan(floors[measured:]).any() and not np.isnan(floors[measured:]).all():
+        forced[:, measured:] = _left(LeastSquares(parts[measured:], sigmas[measured:], free, rank_error))
     tuned = sigmas
-    for _ in range(_EVIDENCE_STEPS if np.isfinite(floors).any() else 0):
-        fit = LeastSquares(parts, tuned, free, rank_error)
-        left = np.array([np.linalg.norm(part.residual + part.jacobian @ fit.step) for part in parts])
-        spare = np.maximum([part.count for part in parts] - fit.freedoms(), 0.5)
-        wanted = np.clip(np.maximum(left / np.sqrt(spare), floors), sigmas / _MOST_CHANGE, sigmas * _MOST_CHANGE)
+    for _ in range(_EVIDENCE_STEPS):
+        left, spare = _left(LeastSquares(parts, tuned, free, rank_error)) - forced
+        wanted = np.maximum(np.sqrt(np.maximum(left, 0) / np.maximum(spare, 0.5)), floors)
+        wanted = np.clip(wanted, sigmas / _MOST_CHANGE, sigmas * _MOST_CHANGE)
         tuned, before = np.where(np.isnan(floors), sigmas, wanted), tuned
         if np.abs(np.log(tuned / before)).max() < _LEAST_CHANGE / 10:
             break
     return np.where(np.abs(np.log(tuned / sigmas)) > _LEAST_CHANGE, tuned, sigmas)
+
+
+def _left(fit: LeastSquares) -> Floats:
+    """Each part's sum of squares after the step, and its count less its freedoms."""
+    sums = [np.sum((part.residual + part.jacobian @ fit.step) ** 2) for part in fit.parts]
+    return np.array([sums, [part.count for part in fit.parts] - fit.freedoms()])
