@@ -29,8 +29,8 @@ from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
 from colloca.problem.regions import anchor_of
 from colloca.problem.restating import changed, needs_readings, with_missing_values
+from colloca.strategies.course import Course
 from colloca.strategies.descent import Descent, Point
-from colloca.strategies.passes import Course
 from colloca.strategies.simulation import MarchingSimulator, Request, Simulator, SteadySimulator
 from colloca.strategies.state import UNFINISHED
 from colloca.strategies.steady import Task

@@ -24,8 +24,10 @@ from colloca.networks.sines import time_layer
 from colloca.partition.meshing import first_tree
 from colloca.strategies.adaptive import solve_adaptively
 from colloca.strategies.allowance import Allowance
+from colloca.strategies.course import Course, Halt
 from colloca.strategies.degrees import degree_for
-from colloca.strategies.passes import Course, Halt, advance, set_out
+from colloca.strategies.outset import set_out
+from colloca.strategies.passes import advance
 from colloca.strategies.refinement import dorfler
 from colloca.strategies.steady import Forward, NoGrip, Task, level_of, solve_equations
 from colloca.strategies.tracks import Track, _evolves, initial_fit
