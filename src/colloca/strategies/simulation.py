@@ -26,7 +26,7 @@ from colloca.strategies.adaptive import solve_adaptively
 from colloca.strategies.allowance import Allowance
 from colloca.strategies.course import Course, Halt
 from colloca.strategies.degrees import degree_for
-from colloca.strategies.outset import set_out
+from colloca.strategies.outset import set_out, surveyed
 from colloca.strategies.passes import advance
 from colloca.strategies.refinement import dorfler
 from colloca.strategies.steady import Forward, NoGrip, Task, level_of, solve_equations
@@ -189,6 +189,7 @@ class MarchingSimulator:
         horizon = course.moving.end if request.horizon is None else request.horizon
         carried = [_Carried(), _Carried()]
         try:
+            course = surveyed(course) if request.judged else course
             progress = set_out(course, Allowance(request.accuracy, 0.0 if request.judged else _FLOOR))
             while course.moving.direction * (horizon - progress.marched.time) > 0:
                 time = progress.marched.time
