@@ -2,7 +2,6 @@
 
 import jax
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from conftest import heat
@@ -12,7 +11,7 @@ import colloca
 from colloca import InputError, Problem
 from colloca.api import attempt
 from colloca.cli.main import app
-from colloca.results.exports import export, jax_function
+from colloca.results.exports import export
 from colloca.results.portable.places import signed_distance
 
 BRIEFLY = dict(method="plain", width=4, depth=1, steps=2, points={"interior": 40})
@@ -58,6 +57,7 @@ CASES = {
     "trained windows": (heat, BRIEFLY | dict(method="marching", windows=2, activation="sin")),
     "trained materials": (wall, BRIEFLY),
     "trained with a finish": (lambda: decay(parameters={"a": (1, 2)}), dict(network="mlp", width=5, depth=2)),
+    "kan": (lambda: decay(define={"a": 1}), BRIEFLY | dict(network="kan", width=2)),
     "subdomains": (lambda: decay(define={"a": 1}), BRIEFLY | dict(method="fbpinn", subdomains={"t": 3})),
 }
 
@@ -74,15 +74,15 @@ def test_a_model_gives_the_solutions_values_up_to_the_boundary(case, tmp_path):
     slope = f"u_{problem.coordinates[0]}"
 
     path = export(solution, tmp_path / "model.onnx", ["u", f"slope = 2*{slope}"], None, 21)
-    onnx.checker.check_model(path, full_check=True)
     values, slopes = onnxruntime.InferenceSession(path).run(["u", "slope"], coordinates)
     assert values == pytest.approx(solution("u", **coordinates), abs=1e-9)
-    assert np.array(jax_function(solution, ["u"])(**coordinates)) == pytest.approx(values, abs=1e-3)
+    with jax.enable_x64(case == "trained with a finish"):
+        assert np.array(solution.to_jax("u")(**coordinates)) == pytest.approx(values, abs=1e-3)
     assert slopes == pytest.approx(2 * solution(slope, **coordinates), rel=1e-6, abs=1e-7)
 
 
 def test_jit_vmap_and_grad_accept_the_function_in_either_precision(solved_heat):
-    u = jax_function(solved_heat, ())
+    u = solved_heat.to_jax()
     assert not jax.config.jax_enable_x64
     t, x = np.array([0.0, 0.3, 1.0]), np.array([0.0, 0.4, 1.0])
     slope = np.pi * np.exp(-0.1 * np.pi**2 * t) * np.cos(np.pi * x)
@@ -126,3 +126,13 @@ def test_what_is_no_formula_is_refused(solved_heat, text, words, tmp_path):
     with pytest.raises(InputError, match=words):
         export(solved_heat, tmp_path / "model.onnx", [text], None, 21)
     assert not list(tmp_path.iterdir())
+
+
+def test_single_precision_is_refused_where_rounding_swamps_the_solution():
+    late = 1e7  # where single precision steps by 1
+    keys = dict(equations=["u_x = 1"], conditions=[f"u = 0 at x = {late}"], domain={"x": (late, late + 4)})
+    u = colloca.solve(Problem(unknowns=["u"], **keys)).to_jax()
+    with pytest.raises(InputError, match="jax_enable_x64"):
+        u(late + 0.5)
+    with jax.enable_x64(True):
+        assert float(u(late + 0.5)) == pytest.approx(0.5, abs=1e-4)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats
 from colloca.errors import InputError
 from colloca.geometry.box import SLACK
 from colloca.language.evaluate import evaluate
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _ROUNDINGS = 4  # units in the last place by which a point of an outline may miss it
 _CHECKS = 64  # points at which the function is compared with the solution
 _AGREEMENT = 1e-6  # of an expression's largest value. Derivatives in tiny cells keep few more digits
+_SINGLE_AGREEMENT = 1e-4  # in single precision, unless the solution's own error is larger
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,17 +138,24 @@ def program_for(solution: "Solution", expressions: Sequence[Any]) -> Program:
     variables = [Variable(shape, np.dtype(float)) for shape in ((len(problem.coordinates),), ())]
     program = Program.of(PointFunction(problem, unknowns, tuple(expressions)), variables)
 
+    misses, sizes = _misses(solution, expressions, program, double=True)
+    floor = _AGREEMENT * sizes.max()  # for a component that is zero but for rounding
+    if not (misses <= _AGREEMENT * (sizes + floor)).all():
+        raise InputError("the function does not reproduce the solution's values.")
+    return program
+
+
+def _misses(solution: "Solution", expressions: Sequence[Any], program: Program, double: bool) -> tuple[Floats, Floats]:
+    """For each expression, how far the program lies from the solution at some points, and its largest value there."""
+    problem = solution.problem
     points = problem.domain.interior.sample(_CHECKS, np.random.default_rng(0))
     points = points[problem.finite_box.holds(points)]
     wanted = solution.evaluate(expressions, points).T
-    physical = problem.to_physical(points, solution.evaluate)
-    with jax.enable_x64(True):
-        found = np.asarray(jax.jit(jax.vmap(program, (0, None)))(physical, np.finfo(float).eps))
-    sizes = np.nanmax(np.abs(wanted), axis=0)
-    floor = _AGREEMENT * np.nanmax(sizes)  # for a component that is zero but for rounding
-    if not np.isclose(found, wanted, rtol=0, atol=_AGREEMENT * (sizes + floor), equal_nan=True).all():
-        raise InputError("the function does not reproduce the solution's values.")
-    return program
+    physical = problem.to_physical(points, solution.evaluate).astype(np.float64 if double else np.float32)
+    with jax.enable_x64(double):
+        found = np.asarray(jax.jit(jax.vmap(program, (0, None)))(physical, np.finfo(physical.dtype).eps))
+    defined = np.isfinite(wanted)
+    return np.abs(found - wanted).max(axis=0, where=defined, initial=0), np.abs(wanted).max(0, where=defined, initial=0)
 
 
 def arguments(problem: Problem) -> dict[str, tuple[int, ...]]:
@@ -167,9 +175,15 @@ def broadcasting_function(solution: "Solution", expressions: Sequence[Any]) -> C
     with refusing():
         program = program_for(solution, expressions)
     shapes = arguments(solution.problem)
+    misses, sizes = _misses(solution, expressions, program, double=False)
+    needs_double = not (misses <= max(_SINGLE_AGREEMENT, solution.error_estimate or 0) * sizes).all()
 
     def at_point(*coordinates: Array) -> Array:
         point = jnp.hstack(coordinates).astype(float)
+        if needs_double and point.dtype != np.float64:
+            raise InputError(
+                "rounding swamps this solution in single precision. Set JAX's option jax_enable_x64 first."
+            )
         values = program(point, jnp.finfo(point.dtype).eps)
         return values[0] if len(expressions) == 1 else values
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto, checker, helper
 
 from colloca.errors import InputError
 from colloca.results.portable.function import arguments, program_for, refusing
@@ -40,4 +40,5 @@ def onnx_model(solution: "Solution", outputs: Mapping[str, Any]) -> bytes:
     operators = [helper.make_opsetid("", _OPERATOR_SET)]
     model = helper.make_model_gen_version(whole, opset_imports=operators, producer_name="colloca")
     helper.set_model_props(model, {key: str(solution.report[key]) for key in ("status", "error_estimate")})
+    checker.check_model(model, full_check=True)
     return model.SerializeToString()

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal, Primitive
+from jax.extend.core import Primitive
 
 from colloca.arrays import Array, Numbers
 
@@ -90,7 +90,7 @@ def _inline(closed: Any, arguments: Sequence[Value], steps: list[Step]) -> list[
     known.update(zip(jaxpr.invars, arguments))
 
     def read(atom: Any) -> Value:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+        return np.asarray(atom.val, atom.aval.dtype) if hasattr(atom, "val") else known[atom]  # a literal has a val
 
     for equation in jaxpr.eqns:
         inputs = list(map(read, equation.invars))

@@ -113,7 +113,8 @@ class Graph:
         if name in ("gather", "dynamic_slice"):
             return self._lookup(step, inputs)
         if name == "dot_general":
-            return self.shaped(self._contraction(inputs, *params["dimension_numbers"]), [result.size])
+            factors = [self._as_type(each, result.dtype) for each in inputs]
+            return self.shaped(self._contraction(factors, *params["dimension_numbers"]), [result.size])
         if name in _REDUCTIONS or name == "argmax":
             whole = self.shaped(inputs[0].name, inputs[0].shape)
             axes = np.array(params["axes"], np.int64) + 1
@@ -139,6 +140,11 @@ class Graph:
 
     def _cast(self, value: str | Numbers, dtype: np.dtype) -> str:
         return self.node("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def _as_type(self, value: Value, dtype: np.dtype) -> Value:
+        if not isinstance(value, Varying):
+            return value.astype(dtype)
+        return value if value.dtype == dtype else Varying(value.shape, dtype, self._cast(value.name, dtype))
 
     def _choice(self, operands: Sequence[str | Numbers], dtype: np.dtype) -> str:
         test, otherwise, then = operands
