@@ -163,8 +163,8 @@ def _too_few(eigenproblem: Eigenproblem, candidate: Spectrum, reference: Spectru
     name = eigenproblem.name
     message = (
         f"Of the {len(reference.spectral)} eigenvalues nearest the guess, {reference.found} give a real {name} within "
-        f"its bounds, and {eigenproblem.count} must. Check the signs in the equations, the guess and the bounds. If the "
-        f"eigenvalues are complex, list {name} and the unknowns under 'complex'."
+        f"its bounds, and {eigenproblem.count} must. Check the signs in the equations, the guess and the bounds. If "
+        f"the eigenvalues are complex, list {name} and the unknowns under 'complex'."
     )
     return replace(judgement, fault=Diagnosis("no-solution", message))
 

@@ -1,7 +1,7 @@
 """Cells that may hold a potential well too narrow for them, and so a mode that no solution on them would show.
 
-An equation a·(-∇²)ᵐu + c·u has waves where q = c/a is negative. A smooth q may dip below 0 between a cell's points if its
-least value there is less than its rise Δ to their lower quartile. The mode in such a dip is resolved if Δ·ℓ²ᵐ is small.
+An equation a·(-∇²)ᵐu + c·u has waves where q = c/a is negative. A smooth q may dip below 0 between a cell's points
+if its least value there is less than its rise Δ to their lower quartile. The dip's mode is resolved if Δ·ℓ²ᵐ is small.
 """
 
 from collections.abc import Iterator, Sequence

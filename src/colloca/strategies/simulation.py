@@ -1,5 +1,6 @@
 """The forward problem of a fit, solved on cells at given weights, with its sensitivities to them."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -85,18 +86,19 @@ class SteadySimulator:
         self.task.monitor.pause()
         if outcome.verdict.error_estimate is None:
             return None
-        candidate, reference = outcome.state
+        candidate, reference = outcome.state()
         return Simulation(candidate, reference, outcome.verdict.error_estimate, outcome.findings["error_factor"])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _SensitiveLevel(Level):
-    run: Run
+    fit: Fit
+    inferred: Floats  # each weight's own output on the cells
 
 
 @dataclass(frozen=True)
 class _Sensitive:
-    """The method for a forward problem whose levels also carry their sensitivities."""
+    """The method for a forward problem whose levels keep what their sensitivities need."""
 
     forward: Forward
     parametrisation: Parametrisation
@@ -111,21 +113,24 @@ class _Sensitive:
         else:
             start = starting_vector(discretisation)
         fit = solve_equations(task, discretisation, start[None])
-        discretisation = fit.equations.discretisation
         level = level_of(task, fit, outputs)
-        tangents = _steady_tangents(task, fit, self.parametrisation)
-        inferred, unresolved = self._inferred(discretisation)
-        field = discretisation.field(fit.vectors[0])
-        changes = np.concatenate([discretisation.slab(tangents).weights, inferred], axis=2)
-        own = np.concatenate([field.slabs[0].weights, np.tensordot(self.weights, inferred, 1)[None]], axis=2)
-        run = Run(replace(field, slabs=(replace(field.slabs[0], weights=own),)), (changes[:, None],))
-        return _SensitiveLevel(**vars(replace(level, unseen=level.unseen | unresolved[:, None])), run=run)
+        inferred, unresolved = self._inferred(level.discretisation)
+        level = replace(level, unseen=level.unseen | unresolved[:, None])
+        return _SensitiveLevel(**vars(level), fit=fit, inferred=inferred)
 
     def judge(self, candidate: Level, reference: Level) -> Judgement:
-        assert isinstance(candidate, _SensitiveLevel)
-        assert isinstance(reference, _SensitiveLevel)
+        """The sensitivities cost many solves, so the outcome's state is a function that works them out."""
         judgement = self.forward.judge(candidate, reference)
-        return replace(judgement, outcome=replace(judgement.outcome, state=(candidate.run, reference.run)))
+        runs = functools.partial(map, self._run, (candidate, reference))
+        return replace(judgement, outcome=replace(judgement.outcome, state=runs))
+
+    def _run(self, level: Level) -> Run:
+        assert isinstance(level, _SensitiveLevel)
+        tangents = _steady_tangents(self.forward.task, level.fit, self.parametrisation)
+        field = level.discretisation.field(level.vectors[0])
+        changes = np.concatenate([level.discretisation.slab(tangents).weights, level.inferred], axis=2)
+        own = np.concatenate([field.slabs[0].weights, np.tensordot(self.weights, level.inferred, 1)[None]], axis=2)
+        return Run(replace(field, slabs=(replace(field.slabs[0], weights=own),)), (changes[:, None],))
 
     def _inferred(self, discretisation: Discretisation) -> tuple[Floats, Bools]:
         """Each weight's output on the cells, shaped (weights, cells, inferred, outputs), and the cells too coarse."""
