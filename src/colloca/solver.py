@@ -75,7 +75,8 @@ class Solver:
 
     def _vanished_range(self, outcome: Outcome) -> str | None:
         """The mapped equations go on solving when a moving range has shrunk through nothing."""
-        return self.problem.collapse(Solution(self.problem, outcome.field, {}, self.monitor.history).evaluate)
+        problem = outcome.problem or self.problem
+        return problem.collapse(Solution(problem, outcome.field, {}, self.monitor.history).evaluate)
 
     def _outcome(self, state: State | None) -> Outcome:
         goal = min(self.tol, _LOOSEST)
@@ -105,7 +106,7 @@ class Solver:
     def _kept(self, outcome: Outcome, reasons: list[Diagnosis]) -> Solution:
         """Save the latest state, with the best solution so far: one that has an estimate never gives way to a worse."""
         solution = self._solution(outcome, reasons)
-        sound = all(each.kind in _OF_EFFORT for each in reasons)
+        sound = all(each.kind in _OF_EFFORT for each in reasons) and not self.problem.design
         if self.best and sound and solution.status != "converged" and _errors(self.best) < _errors(solution):
             running = {key: solution.report[key] for key in ("tolerance", "seconds", "steps", "decisions", "diagnosis")}
             met = _errors(self.best)[0] <= self.tol
@@ -119,7 +120,7 @@ class Solver:
         return solution
 
     def _solution(self, outcome: Outcome, reasons: list[Diagnosis]) -> Solution:
-        problem, monitor, verdict = self.problem, self.monitor, outcome.verdict
+        problem, monitor, verdict = outcome.problem or self.problem, self.monitor, outcome.verdict
         report: dict[str, Any] = {
             "status": verdict.status,
             "error_estimate": verdict.error_estimate,

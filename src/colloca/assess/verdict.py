@@ -38,6 +38,7 @@ class Outcome:
     reference: Windows | CellField | None = None  # the richer solution that the estimate was taken against
     modes: tuple[tuple[CellField, CellField], ...] = ()  # of an eigenproblem, each with its reference
     outputs: dict[str, Output] | None = None  # where the strategy has assessed them
+    problem: Problem | None = None  # at the best sizes, where a search has restated it
 
 
 def pooled(parts: Sequence[Evidence]) -> tuple[Array, Array, Array]:

@@ -40,7 +40,7 @@ def describe(problem: Problem) -> list[str]:
     for each in problem.readings:
         noise = "noise to be estimated" if each.sigma is None else f"noise {each.sigma:g}" if each.sigma else "exact"
         lines.append(f"{each.name.capitalize()}: {each}, from {each.values.min():g} to {each.values.max():g}, {noise}")
-    return lines + [f"Minimising: {problem.statement.minimize}"] * bool(problem.costs)
+    return lines + [f"Minimising: {problem.statement.minimize}"] * bool(problem.statement.minimize)
 
 
 def _character(equation: Constraint) -> str:

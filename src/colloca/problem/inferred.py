@@ -25,6 +25,13 @@ def bounds(entry: Inferred, reader: Reader) -> list[float | None]:
     return [None if end is None else constant(reader.expression(end)) for end in (entry.min, entry.max)]
 
 
+def check_bounds(guess: float | None, low: float | None, high: float | None) -> None:
+    if low is not None and high is not None and not low < high:
+        raise InputError(f"min is {low:g} and max is {high:g}. Make min the smaller.")
+    if guess is not None and not (-math.inf if low is None else low) <= guess <= (math.inf if high is None else high):
+        raise InputError(f"the guess, {guess:g}, is outside the bounds. Move it between them.")
+
+
 def transform(name: str, entry: Inferred, reader: Reader, control: bool) -> Transform:
     """The quantity as a function of its raw unknown. `control` says that it minimises a cost."""
     low, high = bounds(entry, reader)
@@ -33,10 +40,7 @@ def transform(name: str, entry: Inferred, reader: Reader, control: bool) -> Tran
     guess: Value = reader.expression(entry.guess)
     if isinstance(guess, tuple) or find((Jet, Held), guess) or scope.free_axes(guess) - own_axes:
         raise InputError("the guess must be a number or, for a field, an expression of its own coordinates.")
-    if low is not None and high is not None and not low < high:
-        raise InputError(f"min is {low:g} and max is {high:g}. Make min the smaller.")
-    if guess.is_number and not (-math.inf if low is None else low) <= guess <= (math.inf if high is None else high):
-        raise InputError(f"the guess, {float(guess):g}, is outside the bounds. Move it between them.")
+    check_bounds(float(guess) if guess.is_number else None, low, high)
     guess = regular(guess)
     # A control often rests on a bound, which the bounded forms never reach, so the cost keeps it inside instead.
     if own_axes and (control or (low is None and high is None)):

@@ -22,6 +22,7 @@ from colloca.language.units import read_unit
 from colloca.problem import limits, units
 from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
+from colloca.problem.design import Design, at_guesses, may_be_design, read_design, restored
 from colloca.problem.display import statement_table
 from colloca.problem.division import Cut, Division, check_interfaces, divide
 from colloca.problem.domain import Domain
@@ -64,6 +65,7 @@ class Problem:
     conditions: tuple[Constraint, ...]
     readings: tuple[Readings, ...]
     costs: tuple[Cost, ...]  # what is to be minimised
+    design: Design | None  # or that, if a search must find it; the rest is then the problem at the guesses
     periodic: tuple[frozenset[int], ...]  # the periodic axes of each field
     guesses: dict[int, Expr]  # by field
     exact: dict[int, Expr]
@@ -93,6 +95,16 @@ class Problem:
     def _read(self, entries: Mapping[str, Any], files: Files) -> None:
         entries, functions = _without_functions(entries)
         given = read_statement(entries)
+        try:
+            self._interpret(given, functions, files)
+        except InputError:  # as for a size that is inferred, or a cost that is no sum of squares
+            if not may_be_design(given):
+                raise
+            self._interpret(at_guesses(given), functions, files)
+            design = read_design(given, Reader(self.scope), self.domain)
+            vars(self).update(design=design, statement=restored(self.statement, given))
+
+    def _interpret(self, given: Statement, functions: Mapping[str, Callable[..., Any]], files: Files) -> None:
         scope, domain = read_setting(given, functions, files)
         reader = Reader(scope)
         for name in given.define:
@@ -105,6 +117,7 @@ class Problem:
         # The class is frozen, so its fields are set through its dictionary.
         vars(self).update(
             statement=statement,
+            design=None,
             given_scales=given.scale,
             functions=functions,
             files=files,

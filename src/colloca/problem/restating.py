@@ -1,6 +1,7 @@
 """Problems that a strategy derives from the one that was read."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 from colloca.errors import InputError
@@ -54,3 +55,14 @@ def needs_readings(problem: Problem) -> bool:
     if problem.scope.time is not None and not started and len(problem.coordinates) > 1:
         return True
     return not problem.conditions or bool(bare_boundary(problem))
+
+
+def with_guesses(problem: Problem, values: Mapping[str, float]) -> Problem:
+    """A design study, read again with other guesses. The values are in SI."""
+    infer = {}
+    for name, entry in problem.statement.infer.items():
+        unit = problem.unit_of(name)
+        infer[name] = entry.model_dump() | {"guess": f"{values[name]!r}[{unit}]" if unit else values[name]}
+    define = problem.statement.model_dump()["define"] | dict(problem.functions)
+    entries = problem.statement.model_dump() | {"infer": infer, "define": define, "scale": problem.given_scales}
+    return problem.with_files(entries, problem.files)

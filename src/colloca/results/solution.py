@@ -290,6 +290,9 @@ class Solution:
         if "values" in entry:
             digits = _digits(1.0, self.error_estimate or self.report["tolerance"])
             return f"{name} = {', '.join(f'{value:.{digits}g}' for value in entry['values'])}{self._unit(name)}"
+        if place := entry.get("error"):
+            value = f"{entry['value']:.{_digits(entry['value'], place)}g}"
+            return f"{name} = {value} ± {place:.2g}{self._unit(name)} (where the cost is least)"
         value, error = entry["value"], entry["stderr"]
         if not error:
             return f"{name} = {value:.10g}{self._unit(name)}"

@@ -50,7 +50,7 @@ def results(solution: Solution) -> dict[str, tuple[float | None, float | None]]:
         if "values" in entry:
             found |= {f"{name} {number}": (value, None) for number, value in enumerate(entry["values"], 1)}
         else:
-            found[name] = entry["value"], entry["stderr"]
+            found[name] = entry["value"], entry.get("error", entry["stderr"])
     return found
 
 

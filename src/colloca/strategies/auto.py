@@ -33,6 +33,13 @@ def solve_auto(
     start: Field | None = None,
 ) -> Outcome:
     """`network` is one that the user chose. `start` is an earlier solution of this problem, or of one like it."""
+    if problem.design:
+        from colloca.strategies.design import solve_design
+
+        def solve(forward: Problem, aim: float, near: Field | None) -> Outcome:
+            return solve_auto(forward, aim, rng, monitor, network, None, near)
+
+        return solve_design(problem, tol, solve, monitor)
     if network is None:
         try:
             return _on_cells(problem, tol, rng, monitor, state, start)

@@ -6,7 +6,6 @@ solve or enlarges the fields' networks, according to which of the three causes m
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +30,7 @@ from colloca.problem.regions import anchor_of
 from colloca.problem.restating import changed, needs_readings, with_missing_values
 from colloca.strategies.course import Course
 from colloca.strategies.descent import Descent, Point
+from colloca.strategies.nesting import checkpoints_of
 from colloca.strategies.simulation import MarchingSimulator, Request, Simulator, SteadySimulator
 from colloca.strategies.state import UNFINISHED
 from colloca.strategies.steady import Task
@@ -94,7 +94,8 @@ def solve_fit(problem: Problem, tol: float, rng: Rng, monitor: Monitor, start: F
         return _own_unknowns(outcome, len(problem.unknowns))
 
     decisions = list(monitor.decisions)
-    with _checkpoints_of(monitor, lambda: so_far(UNFINISHED)), contextlib.suppress(OutOfTime):
+    monitor.snapshot = lambda: so_far(UNFINISHED)
+    with checkpoints_of(monitor, lambda _: so_far(UNFINISHED)), contextlib.suppress(OutOfTime):
         try:
             point = _rough_minimum(descent, _first_weights(goals.parametrisation, start), record)
             reason = _polished(descent, point, tol, record)
@@ -138,19 +139,6 @@ def _simulator(template: Template, tol: float, rng: Rng, monitor: Monitor) -> Si
     if moving and not fields:
         return MarchingSimulator(Course.of(Task(formulate(forward, moving.axis), tol, rng, monitor), moving))
     return SteadySimulator(Task(formulate(forward, None), tol, rng, monitor))
-
-
-@contextlib.contextmanager
-def _checkpoints_of(monitor: Monitor, outcome: Callable[[], Outcome]) -> Iterator[None]:
-    """Whatever a forward solve offers for a checkpoint, the fit's own outcome is saved."""
-    keep = monitor.keep
-    monitor.snapshot = outcome
-    monitor.keep = keep and (lambda _: keep(outcome()))
-    try:
-        yield
-    finally:
-        monitor.keep = keep
-        monitor.snapshot = None
 
 
 def _blank(problem: Problem) -> CellField:

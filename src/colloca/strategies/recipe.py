@@ -124,6 +124,8 @@ def _check_keys(problem: Problem, recipe: Recipe) -> None:
 
 
 def _check_fit(problem: Problem, recipe: Recipe) -> None:
+    if recipe.name != "auto" and problem.design:
+        raise InputError("the best size or constant is found by a search around many solves. Use auto.")
     if recipe.name != "auto" and (problem.costs or any(problem.scope.axes(index) for index in problem.inferred)):
         raise InputError("a control or an inferred field needs the equations held as constraints. Use auto.")
     for part in recipe.weighting, recipe.strategy:
