@@ -145,3 +145,15 @@ def test_a_flux_that_varies_in_time():
     solution = colloca.solve(problem, tol=1e-2)
     assert "cells" in solution.report
     assert relative_error(solution("q", t=t, x=1), np.exp(t) * np.sinh(1)) < 0.02
+
+
+def test_the_speed_of_a_front():
+    problem = Problem(
+        unknowns={"u": ["t", "x"], "s": ["t"]},
+        equations=["u_xx = 0", "s_t = -k*value(u_x, x = s)"],
+        conditions=["u = 1 at x = 0", "u = 0 at x = s", "s = 1 at t = 0"],
+        domain={"t": (0, 2), "x": (0, "s")},
+        infer={"k": {"guess": 1}},
+        data=[{"values": {"t": [1, 2], "s": [5**0.5, 3]}, "sigma": 0}],
+    )
+    assert colloca.solve(problem).report["inferred"]["k"]["value"] == pytest.approx(2, 1e-4)

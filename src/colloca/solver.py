@@ -76,7 +76,8 @@ class Solver:
     def _vanished_range(self, outcome: Outcome) -> str | None:
         """The mapped equations go on solving when a moving range has shrunk through nothing."""
         problem = outcome.problem or self.problem
-        return problem.collapse(Solution(problem, outcome.field, {}, self.monitor.history).evaluate)
+        solution = Solution(problem, outcome.field, {"tolerance": self.tol}, self.monitor.history)
+        return problem.collapse(solution.evaluate)
 
     def _outcome(self, state: State | None) -> Outcome:
         goal = min(self.tol, _LOOSEST)

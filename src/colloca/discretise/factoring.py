@@ -152,7 +152,9 @@ def _lumped_columns(jacobian: Jacobian) -> Floats:
     """J_qᵀ J_r e over the local rows, for each lumped unknown's unit vector e. Shaped (q, r, lumped, size)."""
     space = jacobian.discretisation.space
     columns = np.zeros((jacobian.rates, jacobian.rates, space.lumped, space.size))
-    for rate in range(jacobian.rates if space.lumped else 0):
+    if not space.lumped or all(part.block.term.is_global for part in jacobian.parts):
+        return columns
+    for rate in range(jacobian.rates):
         units = np.zeros(columns.shape[1:])
         units[rate, :, space.size - space.lumped :] = np.eye(space.lumped)
         rows = jacobian.times(units)

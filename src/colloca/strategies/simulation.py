@@ -31,7 +31,7 @@ from colloca.strategies.outset import set_out, surveyed
 from colloca.strategies.passes import advance
 from colloca.strategies.refinement import dorfler
 from colloca.strategies.steady import Forward, NoGrip, Task, level_of, solve_equations
-from colloca.strategies.tracks import Track, _evolves, initial_fit
+from colloca.strategies.tracks import Track, evolving_entries, initial_fit
 from colloca.training.newton import Effort, Fit, gauss_newton
 
 _TANGENT_ERROR = 1e-5  # relative, that a slab's iteration may leave, or a tenth of the accuracy if that is less
@@ -244,7 +244,7 @@ def _through_slab(
         size = np.linalg.norm(vectors * linearisation.metric) / np.sqrt(len(vectors))
         fit = gauss_newton(tangent, vectors, Effort(error * size), course.task.monitor.pause)
         vectors = fit.vectors + fit.step if fit else np.nan * vectors
-        first = np.where(_evolves(discretisation), start[0], scheme.to_start @ vectors)
+        first = np.where(evolving_entries(discretisation), start[0], scheme.to_start @ vectors)
         signs = float(course.moving.direction) ** np.arange(len(outputs))
         slabs.append(discretisation.slab(signs[:, None] * (scheme.to_outputs @ np.vstack([first, vectors]))).weights)
         ends.append(stages.rates(vectors)[:-1, -1])

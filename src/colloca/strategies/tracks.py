@@ -99,7 +99,7 @@ def take_step(
     start = track.predicted(length)
     if guide is not None:
         guided = time_layer(len(guide) - 1).outputs(2 * np.append(0, track.scheme.nodes) - 1) @ guide
-        start = guided[1:] + _evolves(discretisation) * (track.state[0] - guided[0])
+        start = guided[1:] + evolving_entries(discretisation) * (track.state[0] - guided[0])
     fit = gauss_newton(equations, start, effort, pause, old)
     if not (fit and fit.converged) and track.last and not equations.linear:  # the extrapolation may have misled it
         fit = gauss_newton(
@@ -108,7 +108,7 @@ def take_step(
     if not (fit and fit.converged) or _has_stalled(fit, allowed):
         return None
     vectors = fit.vectors + fit.step
-    first = np.where(_evolves(discretisation), track.state[0], track.scheme.to_start @ vectors)
+    first = np.where(evolving_entries(discretisation), track.state[0], track.scheme.to_start @ vectors)
     outputs = track.scheme.to_outputs @ np.vstack([first, vectors])
     spatial = np.zeros(1)
     if discretisation.formulation.axes:
@@ -145,11 +145,11 @@ def start_defect(track: Track, step: Step) -> Floats:
     layer = time_layer(len(stages.times))
     arriving = layer.outputs(np.ones(1), 1) @ outputs * 2 / before
     leaving = layer.outputs(-np.ones(1), 1) @ step.outputs * 2 / stages.length
-    jump = (leaving - arriving) * _evolves(track.discretisation)
+    jump = (leaving - arriving) * evolving_entries(track.discretisation)
     return abs(stages.length) * stages.scheme.nodes[0] * norms_of(track.discretisation, jump)[0]
 
 
-def _evolves(discretisation: Discretisation) -> Floats:
+def evolving_entries(discretisation: Discretisation) -> Floats:
     """For each entry of a vector, whether its unknown has a derivative in time."""
     formulation, space = discretisation.formulation, discretisation.space
     rates = np.array(formulation.rates)
