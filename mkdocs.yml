@@ -6,9 +6,9 @@ nav:
   - index.md
   - gallery.md
   - language.md
+  - outputs.md
   - verdict.md
   - shapes.md
-  - outputs.md
   - inverse.md
   - dimensions.md
   - usage.md
