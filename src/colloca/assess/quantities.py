@@ -134,7 +134,7 @@ class Evaluator:
         given = leaves(points, normals) | at_jets | {node: each.value for node, each in held.items()}
         sizes = {node: each.size for node, each in held.items()}
         changes = {node: each.change for node, each in held.items()}
-        nearby = []
+        nearby: list[dict[Expr, Floats]] = []
         if self.reference and jets:
             theirs = jet_values(self.reference, jets, points)
             differences = {jet: theirs[jet] - at_jets[jet] for jet in jets}
