@@ -172,3 +172,9 @@ def test_a_spot_where_two_thin_bands_cross_is_found_without_following_the_bands(
         low = np.hstack([low[:, flags] + width * np.reshape(corner, (2, 1)) for corner in np.ndindex(2, 2)])
     assert count < 300
     assert seen > 0.01
+
+
+def test_a_switch_that_the_boxes_already_follow_is_not_watched(read):
+    source = read("where(t^2 < 1e-6, 1, 0)")
+    assert Features([source])
+    assert not Features([source], followed=[source.args[0]])

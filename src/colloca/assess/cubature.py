@@ -197,8 +197,7 @@ class Integrand:
     def _features(self) -> Features:
         """A layout has already followed the jumps that depend only on its coordinates."""
         followed = self.region.layout.tests if self.region.layout else ()
-        unknown = {test: Normal.of(0) for test in followed}  # a leaf that is never watched
-        return Features([part.xreplace(unknown) for part in self._parts], self.unseen_depth)
+        return Features(self._parts, followed, self.unseen_depth)
 
     def _hidden(self, pieces: Pieces, nodes: Nodes) -> Bools:
         hidden = np.zeros(pieces.low.shape, bool)

@@ -355,24 +355,29 @@ class Features:
     """The parts of some expressions that can hide something narrow. What is held at other points is not entered.
 
     `low` and `high` map each of `leaves` to its bounds in each box, shaped (boxes,), and `samples` maps it to its
-    values at the points that are looked at, shaped (boxes, points).
+    values at the points that are looked at, shaped (boxes, points). The switches of the `followed` tests hide nothing,
+    because the boxes are cut along them.
     """
 
-    def __init__(self, expressions: Iterable[Expr], unseen_depth: float = UNSEEN_DEPTH) -> None:
+    def __init__(
+        self, expressions: Iterable[Expr], followed: Sequence[Expr] = (), unseen_depth: float = UNSEEN_DEPTH
+    ) -> None:
         self._unseen_depth = unseen_depth
         self._expressions = list(map(sp.S, expressions))
         every = list(walk(*self._expressions, stop=Held))
-        nodes = [node for node in every if _is_watched(node)]
+        cuts = {sign * argument for argument in switch_arguments(walk(*followed)) for sign in (1, -1)}
+        nodes = [node for node in every if _is_watched(node) and cuts.isdisjoint(switch_arguments([node]))]
         self.leaves: list[Expr] = sorted({leaf for node in nodes for leaf in node.free_symbols}, key=str)
         self._watches: list[tuple[_Watch, list[Expr]]] = []  # each with the nodes that it stands for
         self._parents: dict[Expr, list[Expr]] = {}
         for parent in every:
             for child in parent.args:
                 self._parents.setdefault(child, []).append(parent)
+        watched = set(nodes)
         with np.errstate(all="ignore"):
             self._watches += [(watch, [node]) for node in nodes for watch in _watches_of(node)]
             self._watches += [(watch, self._expressions) for watch in _sincs(every)]
-            self._watches += [(watch, [node]) for node in every if (watch := _product(node))]
+            self._watches += [(watch, [node]) for node in every if (watch := _product(node, watched))]
         self._switches = [_Switch(_Argument(argument)) for argument in switch_arguments(nodes)]
         by_argument = {switch.argument.expression: switch for switch in self._switches}
         sources: dict[_Switch, list[Expr]] = {switch: [] for switch in self._switches}
@@ -477,9 +482,9 @@ def _watches_of(node: Expr) -> list[_Watch]:
     return list(_peaks(node)) if _is_steep(node) else []
 
 
-def _product(node: Expr) -> _Product | None:
+def _product(node: Expr, watched: set[Expr]) -> _Product | None:
     """For a product whose bounded factors with features, in the coordinates alone, are not all in the same ones."""
-    factors = [factor for factor in node.args if node.is_Mul and _is_watched(factor) and _negligible(factor)]
+    factors = [factor for factor in node.args if node.is_Mul and factor in watched and _negligible(factor)]
     if len({frozenset(factor.free_symbols) for factor in factors}) < 2:
         return None
     product = sp.Mul(*factors)
