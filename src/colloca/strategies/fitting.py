@@ -138,6 +138,8 @@ def _simulator(template: Template, tol: float, rng: Rng, monitor: Monitor) -> Si
     moving = evolution(forward)
     if moving and not fields:
         return MarchingSimulator(Course.of(Task(formulate(forward, moving.axis), tol, rng, monitor), moving))
+    if problem.scope.time is not None and len(problem.coordinates) > 2:  # hundreds of sensitivities on cells in 3-D
+        raise Unsuited("an inferred field in a problem over time and two or more space coordinates")
     return SteadySimulator(Task(formulate(forward, None), tol, rng, monitor))
 
 

@@ -23,6 +23,7 @@ from colloca.language.nodes import Expr
 from colloca.networks.cellwise import CellField, Slab
 from colloca.networks.sines import time_layer
 from colloca.partition.meshing import first_tree
+from colloca.problem.restating import EDGE
 from colloca.strategies.adaptive import solve_adaptively
 from colloca.strategies.allowance import Allowance
 from colloca.strategies.course import Course, Halt
@@ -93,7 +94,6 @@ class SteadySimulator:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _SensitiveLevel(Level):
     fit: Fit
-    inferred: Floats  # each weight's own output on the cells
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,8 @@ class _Sensitive:
             start = starting_vector(discretisation)
         fit = solve_equations(task, discretisation, start[None])
         level = level_of(task, fit, outputs)
-        inferred, unresolved = self._inferred(level.discretisation)
-        level = replace(level, unseen=level.unseen | unresolved[:, None])
-        return _SensitiveLevel(**vars(level), fit=fit, inferred=inferred)
+        level = replace(level, unseen=level.unseen | self._too_coarse(level.discretisation)[:, None])
+        return _SensitiveLevel(**vars(level), fit=fit)
 
     def judge(self, candidate: Level, reference: Level) -> Judgement:
         """The sensitivities cost many solves, so the outcome's state is a function that works them out."""
@@ -128,28 +127,37 @@ class _Sensitive:
         assert isinstance(level, _SensitiveLevel)
         tangents = _steady_tangents(self.forward.task, level.fit, self.parametrisation)
         field = level.discretisation.field(level.vectors[0])
-        changes = np.concatenate([level.discretisation.slab(tangents).weights, level.inferred], axis=2)
-        own = np.concatenate([field.slabs[0].weights, np.tensordot(self.weights, level.inferred, 1)[None]], axis=2)
+        inferred = self._outputs(level.discretisation)
+        changes = np.concatenate([level.discretisation.slab(tangents).weights, inferred], axis=2)
+        own = np.concatenate([field.slabs[0].weights, np.tensordot(self.weights, inferred, 1)[None]], axis=2)
         return Run(replace(field, slabs=(replace(field.slabs[0], weights=own),)), (changes[:, None],))
 
-    def _inferred(self, discretisation: Discretisation) -> tuple[Floats, Bools]:
-        """Each weight's output on the cells, shaped (weights, cells, inferred, outputs), and the cells too coarse."""
+    def _outputs(self, discretisation: Discretisation) -> Floats:
+        """Each weight's own output on the cells, shaped (weights, cells, inferred, outputs)."""
+        space = discretisation.space
+        points = whole_coordinates(discretisation.formulation, space.inside.points.points, 0.0)
+        found = _constant_outputs(self.parametrisation, len(space.mesh.cells), space.network.size)
+        for place, quantity in enumerate(self.parametrisation.quantities.values()):
+            if quantity.axes:
+                projected = space.projected(quantity.table_at(points).T[:, None])
+                found[quantity.columns, :, place] = space.network_weights(projected)[:, :, 0]
+        return found
+
+    def _too_coarse(self, discretisation: Discretisation) -> Bools:
+        """The cells that cannot hold the inferred fields to the tolerance."""
         space = discretisation.space
         inside = space.inside.points
         points = whole_coordinates(discretisation.formulation, inside.points, 0.0)
-        found = _constant_outputs(self.parametrisation, len(space.mesh.cells), space.network.size)
+        shares = inside.weights / inside.weights.sum()
         squares = np.zeros(len(space.mesh.cells))
-        for place, quantity in enumerate(self.parametrisation.quantities.values()):
-            if quantity.axes:
-                table = quantity.table_at(points)
-                projected = space.projected(table.T[:, None])
-                found[quantity.columns, :, place] = space.network_weights(projected)[:, :, 0]
-                own = self.weights[quantity.columns]
-                missed = space.inside.jets(np.tensordot(own, projected, 1)[None], 0).ravel() - table @ own
+        for quantity in self.parametrisation.fields:
+            own = self.weights[quantity.columns]
+            if own.any() and self.parametrisation.template.problem.unknowns[quantity.unknown] != EDGE:
+                values = quantity.table_at(points) @ own
+                missed = space.inside.jets(space.projected(values[None, None]), 0).ravel() - values
                 allowed = np.linalg.norm(own) * max(self.forward.task.tol, 1e-12)
-                shares = inside.weights / inside.weights.sum()
-                squares += np.bincount(inside.cells[:, 0], shares * (missed / max(allowed, 1e-300)) ** 2)
-        return found, dorfler(squares, max(0.5, 0.1 * squares.sum())) & (squares.sum() > 1)
+                squares += np.bincount(inside.cells[:, 0], shares * (missed / allowed) ** 2)
+        return dorfler(squares, max(0.5, 0.1 * squares.sum())) & (squares.sum() > 1)
 
 
 def _constant_outputs(parametrisation: Parametrisation, cells: int, outputs: int) -> Floats:
