@@ -13,7 +13,7 @@ _GLIMPSE = 1e-4
 _DIGITS = 2e-14  # of its magnitude, below which an error is rounding
 # After a sudden start the layer is thin for a short time only. An allowance that grows as this power of 1/t has a mean
 # square of 1/(1 - 2·power) over the whole range.
-_SUDDEN_POWER = 0.35
+_SUDDEN_POWER = 0.42
 
 
 @dataclass(frozen=True, eq=False)
