@@ -135,7 +135,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
 
 def _even(sampler: GuidedSampler, count: int) -> Array:
     points = sampler.system.interior.sample(count, sampler.rng)
-    return np.resize(points[sampler.system.clear(points)], (count, points.shape[1]))
+    return np.resize(points, (count, points.shape[1]))
 
 
 class _Probes:
@@ -144,7 +144,7 @@ class _Probes:
     def __init__(self, sampler: GuidedSampler) -> None:
         system, guided = sampler.system, sampler.chosen[0]
         self.problem = system.problem
-        parts = [_even(sampler, _POINTS), guided[system.clear(guided, crowded=True)]]
+        parts = [_even(sampler, _POINTS), guided]
         self.end = sum(map(len, parts))
         if self.problem.scope.parameters:
             parts.append(slices.sliced(system, _even(sampler, slices.POINTS)))

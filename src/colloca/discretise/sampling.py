@@ -1,6 +1,5 @@
 """Fresh points, half of them where the residual is large, each weighted by the size of its equation's terms."""
 
-import functools
 import math
 
 import numpy as np
@@ -17,9 +16,8 @@ from colloca.problem.patches import Wide
 _EDGES = 0.4  # high-order fits swing at the faces unless points crowd there
 
 _HEAVIEST = 6.0  # a point's weighted terms, against the usual ones
-_FOCUSED = 2.0  # a local network is fitted on more points for its size, as they span many scales
 _REMOTE = 0.3  # points, for each of the others
-_CROWD = 0.1  # the weight that crowded points keep where they have a network of their own
+_CROWD = 0.1  # the weight that crowded points keep where each region has a network of its own
 
 
 def has_remote(block: Block) -> bool:
@@ -71,26 +69,18 @@ class GuidedSampler:
             )
         return np.vstack(found)
 
-    def _focused(self, block: Block, count: int) -> list[Array]:
-        """The same for each focus, when the block has `count` points in all."""
-        patch, foci = block.patch, self.system.foci * bool(block.patch.dimension)
-        if patch.dimension == self.system.box.dimension:
-            return [focus.points(patch, int(_FOCUSED * count / (len(foci) + 2.5)) + 1, self.rng) for focus in foci]
-        return [focus.points(patch, int(0.8 * count / patch.extent / len(foci) ** 0.4), self.rng) for focus in foci]
-
     def _group(self, place: int, trial: Trial, count: int) -> tuple[Group, float]:
         """A block's points and weights, and its misfit on them."""
         block, rng = self.system.blocks[place], self.rng
         patch, fixed = block.patch, count if place else count // 2
-        even = self._even(block, fixed if place else int(fixed * max(2.5 / (len(self.system.foci) + 2.5), 0.5)))
-        pool = [even, *self._focused(block, fixed)]
-        fixed = sum(map(len, pool))
+        even = self._even(block, fixed)
+        pool = [even]
+        fixed = len(even)
         if patch.dimension:
             parents = np.tile(self.chosen[place], (2, 1))
             reach = 10 ** rng.uniform(-3.5, -0.7, parents.shape)  # by axis, to run along a layer as well as across
             marks = rng.permutation(self.marks[place])[:count]
             pool += [self._even(block, count), patch.onto(patch.box.near(parents, rng, reach)), marks]
-            pool += self._focused(block, count // 2)
         points = np.concatenate(pool)
         residuals, sizes = term_sizes(block, trial, points)
         # A source may be undefined on a set of no size, such as sin(x)/x at 0, and the search aims at those.
@@ -99,9 +89,7 @@ class GuidedSampler:
         # Where the terms are far larger than usual, as in a shock or at 1/r, so may the residual be.
         ratios = np.maximum(sizes / typical, 1)
         weights = np.minimum(ratios**-0.75, _HEAVIEST / ratios)
-        weights *= functools.reduce(np.minimum, (focus.influence(points) for focus in self.system.foci), 1.0)
-        tempered = weights if self.system.foci else 1.0  # or every guided point would go to the singularities
-        misfit = np.where(usable, np.linalg.norm(tempered * residuals / typical, axis=0), 0.0)[fixed:]
+        misfit = np.where(usable, np.linalg.norm(residuals / typical, axis=0), 0.0)[fixed:]
         # A race of exponential clocks draws in proportion to the misfit, without replacement.
         guided = fixed + np.argsort(rng.exponential(size=len(misfit)) / misfit)[: count // 2]
         kept = np.concatenate([np.arange(fixed), guided])
@@ -109,7 +97,7 @@ class GuidedSampler:
         self.chosen[place] = points[guided]
         # Nor may a crowd of points count for much more than its volume, unless it has a network of its own.
         most = np.sqrt(4 * len(kept) * patch.box.shares(points[kept], patch.dimension)).clip(1e-6, 1)
-        most = np.maximum(most, _CROWD * bool(self.system.foci or self.system.division))
+        most = np.maximum(most, _CROWD * bool(self.system.division))
         weights = np.minimum(weights[:, kept], most) / typical[:, kept]
         weights /= np.sqrt(len(kept))
         return Group.at(block, points[kept], weights), float(np.linalg.norm(weights * residuals[:, kept]))

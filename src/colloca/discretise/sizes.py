@@ -4,8 +4,6 @@ import numpy as np
 
 from colloca.arrays import Array
 from colloca.discretise.system import Block
-from colloca.networks.composite import Overlaid
-from colloca.networks.joined import Joined
 from colloca.networks.trial import Trial
 
 
@@ -20,10 +18,8 @@ def term_sizes(block: Block, trial: Trial, points: Array) -> tuple[Array, Array]
         terms = (np.abs(probe.cotangents) * jets).sum(axis=(1, 3))
         sizes += [abs(mix) @ terms[0] for mix in probe.mixing] if probe.mixing else terms
     # Terms that all vanish somewhere, as in a degenerate equation, must not give a residual there unbounded weight.
-    # Materials and local networks make sizes differ by far more than that for good reason.
-    parts = trial.network.parts if isinstance(trial.network, Joined) else [trial.network]
-    uneven = trial.regions or any(isinstance(part, Overlaid) for part in parts)
-    floor = 1e-7 * quantile(sizes, 0.3) if uneven else 1e-3 * quantile(sizes, 0.75)
+    # Materials make sizes differ by far more than that for good reason.
+    floor = 1e-7 * quantile(sizes, 0.3) if trial.regions else 1e-3 * quantile(sizes, 0.75)
     return residuals, np.maximum(sizes, np.where(floor > 0, floor, 1.0))
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colloca.arrays import Array, rms
-from colloca.discretise.foci import Focus
 from colloca.discretise.formula import Formula
 from colloca.geometry.box import Box
 from colloca.language.calculus import partial
@@ -43,7 +42,6 @@ class System:
     box: Box
     blocks: tuple[Block, ...]  # the equations first
     division: Division | None = None
-    foci: tuple[Focus, ...] = ()  # the places that have a network of their own
     crowding: int = 1  # the factor on the number of initial points
 
     @classmethod
@@ -138,12 +136,6 @@ class System:
 
         gaps = [jet - supplied("given", values_of(jet), ())(*map(Coordinate.of, axes)) for jet in jets]
         return Block(kind, (name,) * len(gaps), formula_in(self.problem, gaps), self.problem.domain.part(box))
-
-    def clear(self, points: Array, crowded: bool = False) -> Array:
-        """Which points count for the error. `crowded` ones were drawn by the residual, and stand for little volume."""
-        return functools.reduce(
-            np.logical_and, (focus.clear(points, crowded) for focus in self.foci), np.ones(len(points), bool)
-        )
 
     def counts(self, rows: int) -> list[int]:
         """Points for each block, when the equations have `rows` residuals."""

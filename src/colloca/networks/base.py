@@ -48,7 +48,7 @@ class Network(ABC):
         """Set out[e, n] to the gradient, by the weights, of the sum of cotangents[e, :, n] * jets[:, n]."""
 
     def steepness(self, points: Array, plan: Plan) -> Array:
-        """How much larger than the outputs their derivatives may be by construction, as near a singular input."""
+        """The outputs' derivatives, over the outputs, as they are by construction: large in a thin region."""
         return 1.0
 
     def sibling(self, weights: Array, rng: Rng) -> Array:

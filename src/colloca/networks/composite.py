@@ -1,4 +1,4 @@
-"""Networks made of networks: summed, or each in a region of its own."""
+"""Networks made of networks: each for some unknowns, or in a region of its own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -45,34 +45,6 @@ class Composite(Network):
 
     def widened(self, weights: Array, factor: float, rng: Rng) -> tuple[Self, Array]:
         return self.rebuilt([part.widened(own, factor, rng) for part, own in self.split(weights)])
-
-
-@dataclass(frozen=True)
-class Overlaid(Composite):
-    """The sum of a network and of others that add local detail to it."""
-
-    def steepness(self, points: Array, plan: Plan) -> Array:
-        return np.maximum.reduce(np.broadcast_arrays(*(part.steepness(points, plan) for part in self.parts)))
-
-    def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
-        parts: list[Array] = [
-            part.reframed(own, inputs, (outputs[0], outputs[1] * (place == 0)))
-            for place, (part, own) in enumerate(self.split(weights))
-        ]
-        return None if any(part is None for part in parts) else np.concatenate(parts)
-
-    def jets(self, weights: Array, points: Array, plan: Plan) -> Array:
-        return total(part.jets(own, points, plan) for part, own in self.split(weights))
-
-    def tangent(self, weights: Array, direction: Array, points: Array, plan: Plan) -> tuple[Array, Array]:
-        jets, changes = zip(
-            *(part.tangent(weights[span], direction[span], points, plan) for part, span in self._spans())
-        )
-        return total(jets), total(changes)
-
-    def pull_back(self, weights: Array, points: Array, plan: Plan, cotangents: Array, out: Array) -> None:
-        for part, span in self._spans():
-            part.pull_back(weights[span], points, plan, cotangents, out[..., span])
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,11 @@ class MLP(Network):
     activation: str = "tanh"  # of the first layer; the later ones are tanh
     sharpness: float = 1.0  # how large the first layer's weights start
     stretch: tuple[float, ...] = ()  # further factors on them, by coordinate
-    extras: tuple[str, ...] = ()  # further inputs; see `embed`
 
     @functools.cached_property
     def _shapes(self) -> list[tuple[int, int]]:
-        return list(
-            itertools.pairwise([len(self.periodic) + sum(self.periodic) + len(self.extras), *self.widths, self.outputs])
-        )
+        inputs = len(self.periodic) + sum(self.periodic)
+        return list(itertools.pairwise([inputs, *self.widths, self.outputs]))
 
     @property
     def size(self) -> int:
@@ -50,9 +48,6 @@ class MLP(Network):
     def initial(self, rng: Rng) -> Array:
         weights = np.zeros(self.size)
         (matrix, bias), *hidden, (last, _) = self.layers(weights)
-        matrix, by_extras = np.split(matrix, [len(matrix) - len(self.extras)])
-        # Half the units start smooth, so that a singular input that is not needed does no harm.
-        by_extras[:, ::2] = 0.5 * rng.standard_normal(by_extras[:, ::2].shape)
         directions = rng.standard_normal(matrix.shape)
         lengths = self.sharpness * rng.random(len(bias)) ** (1 / len(self.periodic))
         matrix[:] = directions / np.linalg.norm(directions, axis=0) * lengths
@@ -72,24 +67,28 @@ class MLP(Network):
             wide = replace(self, widths=(round(self.widths[0] * factor),), sharpness=sharpness)
         else:
             wide = replace(self, widths=tuple(round(width * factor**0.5) for width in self.widths))
-        grown = wide.initial(rng)
-        for (matrix, bias), (old_matrix, old_bias) in zip(wide.layers(grown), self.layers(weights)):
+        return wide, wide._grown_from(self, weights, rng)
+
+    def with_waves(self, weights: Array, band: Array, count: int, rng: Rng) -> tuple["MLP", Array]:
+        """One layer of sines with `count` more, whose frequencies by coordinate reach `band`, and nearly its values."""
+        wide = replace(self, widths=(self.widths[0] + count,), sharpness=1.0, stretch=tuple(band.tolist()))
+        return wide, wide._grown_from(self, weights, rng)
+
+    def _grown_from(self, narrow: "MLP", weights: Array, rng: Rng) -> Array:
+        """The `weights` of a narrower network, with fresh units that add next to nothing to its values."""
+        grown = self.initial(rng)
+        for (matrix, bias), (old_matrix, old_bias) in zip(self.layers(grown), narrow.layers(weights)):
             inputs, outputs = old_matrix.shape
-            matrix[:inputs, :outputs], bias[:outputs] = old_matrix, old_bias
+            matrix[:inputs, :outputs] = old_matrix
+            bias[:outputs] = old_bias
             matrix[inputs:, :outputs] *= 1e-4  # at exactly zero, the new units' own weights would have no gradient
-        return wide, grown
+        return grown
 
     def quickened(self, weights: Array, factors: Array) -> Array:
         """With the first layer's frequencies multiplied by these factors, by coordinate."""
         weights = weights.copy()
         self.layers(weights)[0][0][:] *= np.repeat(factors, np.add(self.periodic, 1))[:, None]
         return weights
-
-    def steepness(self, points: Array, plan: Plan) -> Array:
-        if not self.extras:
-            return 1.0
-        singular = self._inputs(points, plan)[..., -len(self.extras) :]
-        return np.maximum(0.3 * np.abs(singular).max(axis=-1, keepdims=True), 1)
 
     def sibling(self, weights: Array, rng: Rng) -> Array:
         sibling = weights * (1 + 0.02 * rng.standard_normal(self.size))
@@ -99,8 +98,6 @@ class MLP(Network):
         return sibling
 
     def reframed(self, weights: Array, inputs: Affine, outputs: Affine) -> Array | None:
-        if self.extras and not (np.allclose(inputs[0], 1) and np.allclose(inputs[1], 0)):
-            return None
         weights = weights.copy()
         (matrix, bias), *_, (last, last_bias) = self.layers(weights)
         for row, wraps, slope, shift in zip(np.cumsum(np.add(self.periodic, 1)) - 1, self.periodic, *inputs):
@@ -112,7 +109,7 @@ class MLP(Network):
         return weights
 
     def _inputs(self, points: Array, plan: Plan) -> Array:
-        return embed(dict(enumerate(self.periodic)), self.extras, points, plan)
+        return embed(dict(enumerate(self.periodic)), points, plan)
 
     def _forward(self, weights: Array, points: Array, plan: Plan, slopes: bool) -> tuple[list[Array], list[Array]]:
         """The jets entering each layer and, if asked for, the jets of each activation's slope.

@@ -118,7 +118,7 @@ class Pooled(MLP):
             alone = start <= axis < stop and orders[axis] == orders.sum()
             rows.append(terms[..., axis - start] @ self._factors(int(orders[axis])).T if alone else 0 * rows[0])
         own = {axis: self.periodic[axis] for axis in self.direct}
-        return xp.concat([*([embed(own, (), points, plan)] if own else []), xp.stack(rows)], axis=-1)
+        return xp.concat([*([embed(own, points, plan)] if own else []), xp.stack(rows)], axis=-1)
 
     def _rows(self, weights: Array, plan: Plan) -> _Rows | None:
         """None where plain Taylor mode has to serve."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class Trial:
 
     def unit(self, points: Array) -> Array:
         unit = (points - self.box.centre) / (self.box.width / 2)
-        return np.where(np.abs(unit) < 1 + 1e-6, unit.clip(-1, 1), unit)  # a singular input has no value past a face
+        return np.where(np.abs(unit) < 1 + 1e-6, unit.clip(-1, 1), unit)  # rounding may put a point past a face
 
     def inputs(self, points: Array) -> Array:
         """The points as the network takes them."""
@@ -129,39 +129,20 @@ class Trial:
                 self.network.pull_back(at, unit[chunk], plan, cotangents[:, :, chunk], rows)
 
 
-class Core(NamedTuple):
-    """A tiny disk at a corner, in which some fields may be infinite. A solution gives their values at its rim."""
-
-    axes: list[int]
-    centre: list[float]
-    inward: list[float]  # from the centre to a point of the rim
-    fields: list[int]
-
-
 @dataclass(frozen=True)
 class Windows:
     """Trial functions whose boxes follow one another, in rising order, along one axis."""
 
     pieces: tuple[Trial, ...]
     axis: int = 0
-    cores: tuple[Core, ...] = ()
     # For a fit, which has one piece: steps whose squared effects on any quantity sum to its variance from the noise.
     modes: Array = None
 
     @classmethod
-    def of(cls, pieces: Iterable[Trial], axis: int | None, cores: Iterable[Core] = ()) -> "Windows":
-        return cls(tuple(sorted(pieces, key=lambda piece: piece.box.low)), axis or 0, tuple(cores))
+    def of(cls, pieces: Iterable[Trial], axis: int | None) -> "Windows":
+        return cls(tuple(sorted(pieces, key=lambda piece: piece.box.low)), axis or 0)
 
     def jets(self, points: Array, plan: Plan) -> Array:
-        jets = self._jets(points, plan)
-        for axes, centre, inward, fields in self.cores:
-            rows = np.flatnonzero(np.linalg.norm(points[:, axes] - centre, axis=1) < np.linalg.norm(inward))
-            moved = points[rows]
-            moved[:, axes] = np.add(centre, inward)
-            jets[:, rows[:, None], fields] = self._jets(moved, plan)[..., fields]
-        return jets
-
-    def _jets(self, points: Array, plan: Plan) -> Array:
         owner = np.searchsorted([piece.box.low[self.axis] for piece in self.pieces[1:]], points[:, self.axis])
         jets = np.empty((len(plan), len(points), self.pieces[0].network.outputs))
         for place in np.unique(owner):

@@ -50,7 +50,7 @@ class Regions:
     anchors: Array
     labels: Array  # of the anchors
     sources: bool  # with `cuts` and the problem, what gives the tests
-    cuts: tuple[Cut, ...]
+    cuts: tuple[Cut, ...]  # planes along narrow gaps, which only runs of format 1 have
 
     @functools.cached_property
     def _codes(self) -> Array:
@@ -200,14 +200,13 @@ def divide(
     scope: Scope,
     periodic: set[int],
     sources: bool = False,
-    cuts: Sequence[Cut] = (),
 ) -> Division | None:
     """The regions for a dense network each. None where there is only one."""
-    if not (tests := tests_for(equations, scope, sources, cuts)):
+    if not (tests := tests_for(equations, scope, sources, cuts=())):
         return None
     written = [each for equation in equations for each in equation.written]
     interfaces, points = _interfaces(written, tests, domain, scope, periodic)
-    regions = _connected(Regions(tests, parts_of(tests, domain), points, points, sources, tuple(cuts)), points)
+    regions = _connected(Regions(tests, parts_of(tests, domain), points, points, sources, ()), points)
     labels = regions(points)
     if labels.max() >= MAX_REGIONS:
         raise InputError(

@@ -24,7 +24,7 @@ from colloca.problem.costs import Cost
 from colloca.problem.data import GIVEN, Readings, read_data
 from colloca.problem.design import Design, at_guesses, may_be_design, read_design, restored
 from colloca.problem.display import statement_table
-from colloca.problem.division import Cut, Division, check_interfaces, divide
+from colloca.problem.division import Division, check_interfaces, divide
 from colloca.problem.domain import Domain
 from colloca.problem.files import Files
 from colloca.problem.labels import Labels
@@ -241,9 +241,9 @@ class Problem:
         """The regions of the materials and point loads, for a dense network each."""
         return self.divided()
 
-    def divided(self, sources: bool = False, cuts: Sequence[Cut] = ()) -> Division | None:
-        """The regions of the materials, cut further where `sources` switch and along some planes."""
-        return divide(self.equations, self.domain, self.scope, set().union(*self.periodic), sources, cuts)
+    def divided(self, sources: bool = False) -> Division | None:
+        """The regions of the materials, cut further where `sources` switch."""
+        return divide(self.equations, self.domain, self.scope, set().union(*self.periodic), sources)
 
     @property
     def box(self) -> Box:

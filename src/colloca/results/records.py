@@ -63,11 +63,10 @@ _NETWORK = _same("periodic", "outputs")
 _MLP = _NETWORK | _same("widths", "activation") | {"initial_scale": "sharpness", "initial_factors": "stretch"}
 _COMPOSITE = _NETWORK | _same("parts")
 _WINDOWS = {"windows": "pieces", "axis": "axis", "noise_steps": "modes"}
-_FOCUS = _same("axes", "centre", "size", "region", "radius", "hollow", "wedge", "unbounded") | {"type": "kind"}
 
 KINDS: Mapping[str, Kind] = {
     # Fields.
-    "time-windows": Kind("networks.trial:Windows", _WINDOWS | _same("cores")),
+    "time-windows": Kind("networks.trial:Windows", _WINDOWS),
     "network-field": Kind(
         "networks.trial:Trial", _same("network", "weights", "box", "offset", "scale", "tangents", "regions"), _trial
     ),
@@ -86,7 +85,7 @@ KINDS: Mapping[str, Kind] = {
         _regions,
     ),
     # Networks.
-    "mlp": Kind("networks.mlp:MLP", _MLP | _same("extras")),
+    "mlp": Kind("networks.mlp:MLP", _MLP),
     "pooled": Kind(
         "networks.pooled:Pooled", _MLP | _same("basis", "sums") | {"direct_axes": "direct", "vector_axes": "span"}
     ),
@@ -117,14 +116,7 @@ KINDS: Mapping[str, Kind] = {
     "format-1-mlp": Kind(
         "results.format1.fields:FormulaMLP", _MLP | _same("formulas", "sees_coordinates", "gate", "gated")
     ),
-    # Local networks.
-    "sum": Kind("networks.composite:Overlaid", _COMPOSITE),
-    "local": Kind("networks.charted:Charted", _MLP | _same("extras", "gate", "gated")),
-    "core": Kind("networks.trial:Core", _same("axes", "centre", "inward", "fields")),
     # Only in a solve's state, so these may change together with storage.STATE_VERSION.
-    "singular-point": Kind("discretise.foci:Focus", _FOCUS),
-    "graded-corner": Kind("discretise.foci:Graded", _FOCUS | _same("finest", "widths", "unseen")),
-    "wedge": Kind("geometry.wedges:Wedge", _same("opening", "middle", "cut", "reach")),
     "march": Kind(
         "strategies.course:Marched",
         _same("allowance", "breaks", "length", "extent", "sudden_at", "slabs", "reference_slabs", "totals")

@@ -1,13 +1,11 @@
 """Where a steady solve starts, when the start decides which of several solutions it finds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.discretise.batch import Batch
-from colloca.discretise.foci import Focus
 from colloca.discretise.formula import Formula
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
@@ -16,7 +14,6 @@ from colloca.linalg.damped import Orthogonal
 from colloca.networks.taylor import Plan
 from colloca.networks.trial import Field, Trial, values
 from colloca.problem.patches import Patch
-from colloca.strategies.grafts import with_focus
 from colloca.strategies.starts import starting_networks
 from colloca.training.gauss_newton import GaussNewton
 from colloca.training.loop import GuidedFeed, train
@@ -34,7 +31,7 @@ class _Written:
         return self.formula.values(self, self.formula.site(points, self.patch)).T[None]
 
 
-def starting_point(system: System, scales: Scales, rng: Rng, foci: Sequence[Focus] = ()) -> tuple[Field | None, Scales]:
+def starting_point(system: System, scales: Scales, rng: Rng) -> tuple[Field | None, Scales]:
     """The field to start from, if the problem has one, and scales to suit it."""
     problem = system.problem
     eigenproblem = problem.inferred and not (problem.statement.guess or problem.readings or problem.costs)
@@ -47,7 +44,7 @@ def starting_point(system: System, scales: Scales, rng: Rng, foci: Sequence[Focu
     constants = np.array([not problem.scope.axes(index) for index in range(len(mean))])
     varied = deviation > 1e-9 * np.abs(mean)
     scales = Scales(mean, np.where(varied, deviation, np.where(constants & (mean != 0), np.abs(mean), scales.scale)))
-    if eigenproblem and (mode := _nearest_mode(replace(system, foci=tuple(foci[:12])), scales, constants, rng)):
+    if eigenproblem and (mode := _nearest_mode(system, scales, constants, rng)):
         sample = values(mode, points)
         deviation = sample.std(axis=0)
         return mode, Scales(
@@ -65,8 +62,6 @@ def _nearest_mode(system: System, scales: Scales, constants: Array, rng: Rng) ->
     network = starting_networks(system)[0]
     network = network.widened(network.initial(rng), 3.0 if system.box.dimension == 1 else 2.0, rng)[0]
     trial = system.trial(network, network.initial(rng), scales.offset * constants, scales.scale)
-    for focus in system.foci:
-        trial = with_focus(trial, system, focus, 0.7, rng)
     drawn = GuidedSampler(system, rng).draw(trial, 4 * trial.size)
     trial = replace(trial, scale=scales.scale * ~constants).enriched(rng)
     zero = replace(trial, scale=0 * trial.scale)

@@ -16,18 +16,15 @@ from colloca.training.gauss_newton import GaussNewton
 EFFORT = 70  # on one window, before it is shortened
 
 
-def hand_over(earlier: Refiner, refiner: Refiner, singular: bool) -> None:
-    """The last window's leader goes first, and the other network gets its turn if the leader falters.
-
-    Networks with `singular` inputs suit only the window that they were made for.
-    """
+def hand_over(earlier: Refiner, refiner: Refiner) -> None:
+    """The last window's leader goes first, and the other network gets its turn if the leader falters."""
     refiner.rate = earlier.rate
     leader = earlier.leader if earlier.done else min(earlier.runners, key=lambda runner: runner.misfit)
     # A network that grew for one hard window need not slow down all the rest.
     needs_size = earlier.excess(earlier.best) > 0.03 and not leader.spectral
     for old, new in zip(earlier.runners, refiner.runners):
         new.misfit = 0.0 if old is leader else max(old.misfit / 3, 1e-5)
-        if old.effort and not singular and (old.trial.size == new.trial.size or (old is leader and needs_size)):
+        if old.effort and (old.trial.size == new.trial.size or (old is leader and needs_size)):
             _warm(old, new, old is leader)
 
 
@@ -52,7 +49,7 @@ def ease(refiner: Refiner) -> float:
 def give_band_to_time(refiner: Refiner, time: int) -> float:
     """Trade the frequencies that the waves do not need in space for more in time. Returns the factor on those."""
     trial, network = refiner.leader.trial, refiner.leader.trial.network
-    if type(network) is not MLP or not network.spectral or network.extras or refiner.job.network:
+    if type(network) is not MLP or not network.spectral or network.stretch or refiner.job.network:
         return 1.0
     band = network.sharpness * np.where(network.periodic, PERIODIC_SHARE * np.pi, 1.0)
     factors = np.clip((_frequencies(refiner.conclude().witness, refiner.system, refiner.job.rng) + 1) / band, 0.4, 1)

@@ -10,7 +10,6 @@ from colloca.arrays import Array
 from colloca.assess.estimate import Evidence, Legacy, yardstick
 from colloca.assess.verdict import Outcome, pool, pooled
 from colloca.discretise.landmarks import breaks
-from colloca.discretise.layers import Layer
 from colloca.discretise.scales import Scales, expected_scales
 from colloca.discretise.system import PREVIOUS
 from colloca.geometry.box import Box
@@ -18,7 +17,7 @@ from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution
 from colloca.strategies import handover
 from colloca.strategies.refine import NOISE, Job, Refiner
-from colloca.strategies.remedies import Remedies, onsets
+from colloca.strategies.remedies import Remedies
 from colloca.strategies.state import UNFINISHED, State
 
 _ROUGH = 0.01  # a misfit above this is a window too long to get a grip on
@@ -37,7 +36,6 @@ class March:
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
         self.current: Refiner  # of the latest window
-        self.onsets: dict[float, list[Layer]] = {}  # by the time at which they start
         found = [
             time for block in job.system.blocks for time in breaks(block.formula, block.patch, moving.axis, job.rng)
         ]
@@ -45,8 +43,8 @@ class March:
 
     def so_far(self) -> Outcome:
         pieces = [*(part.candidate for part in self.parts), self.current.latest]
-        state = self.current.state(parts=self.parts, foci=self.remedies.attached)
-        return Outcome(Windows.of(pieces, self.moving.axis, self.remedies.cores), UNFINISHED, state=state)
+        state = self.current.state(parts=self.parts)
+        return Outcome(Windows.of(pieces, self.moving.axis), UNFINISHED, state=state)
 
     def run(self, state: State | None) -> list[Evidence]:
         """The evidence on each window in turn. The windows stop short of the end if one cannot be solved."""
@@ -119,11 +117,6 @@ class March:
                 break
             length /= 3
         refiner = next(each for each in tried if each.done or each.misfit <= max(_ROUGH, 1.5 * least))
-        if self.now not in self.onsets and not self.monitor.expired:
-            self.onsets[self.now] = onsets(refiner, replace(self.moving, start=self.now))
-            if self.onsets[self.now]:
-                self.monitor.decide("added singular inputs", f"the fit stalls at {self.onsets[self.now][0].kind}")
-                return self._opening()
         # With no grip on any, something in space is the obstacle, and a short window leaves the network free for it.
         return tried[min(2, len(tried) - 1)] if least > 0.1 and refiner is tried[0] else refiner
 
@@ -174,10 +167,8 @@ class March:
 
         expected = expected_scales(system, self.rng, self.natural)
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
-        refiner = Refiner(self.job, system, scales, goal, floor, self.onsets.get(self.now, []), legacy)
-        self.remedies.equip(refiner)
+        refiner = Refiner(self.job, system, scales, goal, floor, legacy)
         self.current = refiner
         if earlier:
-            start = earlier.system.box.ends(axis)[self.moving.direction < 0]
-            handover.hand_over(earlier, refiner, singular=bool(self.onsets.get(start)))
+            handover.hand_over(earlier, refiner)
         return refiner

@@ -7,15 +7,13 @@ Effort is counted in steps of a network of the starting size, not in seconds, so
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from colloca.arrays import Array, Rng
 from colloca.assess.estimate import FREE, Evidence, Legacy, examine
-from colloca.discretise.foci import Focus, Graded
-from colloca.discretise.layers import Layer
 from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
@@ -23,7 +21,6 @@ from colloca.discretise.system import System
 from colloca.linalg.machine import in_use
 from colloca.networks.base import Network
 from colloca.networks.trial import Field, Trial, values
-from colloca.strategies.grafts import with_focus
 from colloca.strategies.guesses import fitted
 from colloca.strategies.inverse import approached, with_constants
 from colloca.strategies.starts import starting_networks
@@ -83,8 +80,8 @@ class Job:
     guess: Field | None
     objective: Objective | None = None
 
-    def networks(self, system: System, layers: Sequence[Layer] = ()) -> Sequence[Network]:
-        return [self.network(system)] if self.network else starting_networks(system, layers)
+    def networks(self, system: System) -> Sequence[Network]:
+        return [self.network(system)] if self.network else starting_networks(system)
 
     def runner(self, network: Network, system: System, scales: Scales) -> Runner:
         trial = system.trial(network, network.initial(self.rng), scales.offset, scales.scale)
@@ -99,16 +96,15 @@ class Refiner:
         scales: Scales,
         goal: Goal,
         floor: Array,
-        layers: Sequence[Layer] = (),
         legacy: Legacy | None = None,
     ) -> None:
-        """`floor` is the least scale that each unknown may be given, and the networks get inputs for the `layers`."""
+        """`floor` is the least scale that each unknown may be given."""
         self.job, self.system, self.goal, self.floor, self.legacy = job, system, goal, floor, legacy
         self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng, job.objective)
         self.tol = self.sampler.allowance = float(
             np.min(goal(scales.offset, scales.scale, 0 * scales.scale) / scales.scale)
         )
-        self.runners = [job.runner(network, system, scales) for network in job.networks(system, layers)]
+        self.runners = [job.runner(network, system, scales) for network in job.networks(system)]
         self.unit = max(network.size for network in job.networks(system))
         self.remedy: Callable[[Refiner, Runner], None] | None = None  # for a runner that has stalled
         # The best solution so far of a nonlinear system, once there is one that Newton's method can start from.
@@ -192,18 +188,6 @@ class Refiner:
             runner.effort = min(runner.effort, _GROW_AFTER / 2)  # a window is given up by its effort
         self.guide, self.latest = state.guide, min(self.runners, key=lambda runner: runner.misfit).trial
 
-    def attach(self, foci: Sequence[Focus], share: float = 1.0) -> None:
-        """Give each of these places a network in every runner, of that share of the usual size."""
-        self.system = self.sampler.system = replace(self.system, foci=(*self.system.foci, *foci))
-        for runner in self.runners:
-            for focus in foci:
-                runner.trial = with_focus(runner.trial, self.system, focus, share, self.job.rng)
-            self.changed(runner)
-            # Beside local networks, the waves are nearly always enough.
-            if not (runner.spectral or runner.effort or any(isinstance(focus, Graded) for focus in foci)):
-                runner.misfit = 3.0
-        self.unit = max(self.unit, int(0.8 * min(runner.trial.size for runner in self.runners)))
-
     def changed(self, runner: Runner) -> None:
         """Take note that a runner has a new network, which on a linear problem deserves a try before any training."""
         runner.optimiser.restart()
@@ -229,8 +213,7 @@ class Refiner:
         self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
         del fit  # its factors are large
         stalled = runner.effort > 0 and runner.stalls >= 0 and not misfit < runner.misfit / 3
-        # Waves that have local networks beside them gain next to nothing from training on a linear problem.
-        stalled |= bool(self.remedy and runner.spectral and (guide or (self.system.foci and self.system.linear)))
+        stalled |= bool(self.remedy and guide)  # waves that start from a guide are not trained
         runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
         runner.misfit, runner.stalls, runner.untried = misfit, (runner.stalls + 1) * stalled, False
         runner.gaining, runner.least = misfit < 0.8 * runner.least, min(misfit, runner.least)
@@ -239,8 +222,8 @@ class Refiner:
             self._unexamined = misfit, self.latest, runner
 
         points = self.system.interior.sample(500, self.sampler.rng)
-        sample = values(self.latest, points[self.system.clear(points)])
-        shown = self.system.shown(sample, points[self.system.clear(points)], sample)
+        sample = values(self.latest, points)
+        shown = self.system.shown(sample, points, sample)
         mean, deviation, expected = shown.mean(axis=0), shown.std(axis=0), self.rate * misfit * self.latest.scale
         # Once training has stalled, tangent spaces are the better buy even far from the goal.
         near = misfit < 0.05 and np.max(expected / self.goal(mean, deviation, expected)) < (_REACH if stalled else 3)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from colloca.arrays import rms
-from colloca.discretise.layers import Layer
 from colloca.discretise.system import System
 from colloca.geometry.bulk import Bulk
 from colloca.networks.base import Network
@@ -53,22 +52,19 @@ def network_for(system: System, make: Maker, exact: bool = True, framed: bool = 
     return Joined((False,) * len(problem.coordinates), len(problem.unknowns), parts, columns, seen)
 
 
-def plain_networks(
-    periodic: tuple[bool, ...], outputs: int, share: float = 1.0, extras: tuple[str, ...] = ()
-) -> tuple[MLP, MLP]:
-    """A layer of waves and a deep network, with that share of the usual weights and with further inputs."""
+def plain_networks(periodic: tuple[bool, ...], outputs: int, share: float = 1.0) -> tuple[MLP, MLP]:
+    """A layer of waves and a deep network, with that share of the usual weights."""
     width, frequency, depths = _SIZES[min(len(periodic), 4)]
     width, frequency = round(width * share), frequency * share ** (1 / len(periodic))
     if len(periodic) == 1:
-        width += 8 * (outputs - 1 + len(extras))
+        width += 8 * (outputs - 1)
     else:
         # Unknowns share the layer, so each has fewer parameters to itself and can afford only a narrower band.
-        frequency /= outputs**0.35 * (2 if extras else 1)
-        width = round(width / (1 + len(extras) / (2 * len(periodic) + 4)))
+        frequency /= outputs**0.35
     widths = tuple(round(each * outputs**0.3 * share**0.5) + outputs // 4 for each in depths)
-    return MLP(periodic, outputs, (width,), "sin", frequency, extras=extras), MLP(
-        periodic, outputs, widths, "tanh", 2.0, extras=extras
-    )
+    waves = MLP(periodic, outputs, (width,), "sin", frequency)
+    deep = MLP(periodic, outputs, widths, "tanh", 2.0)
+    return waves, deep
 
 
 @functools.lru_cache(maxsize=8)
@@ -114,17 +110,14 @@ def _wide_networks(system: System, axes: range) -> list[Network]:
     return [network_for(system, functools.partial(make, kind)) for kind in range(2 + (len(axes) <= _MOST_DIRECT))]
 
 
-def starting_networks(system: System, layers: Sequence[Layer] = ()) -> list[Network]:
-    """Of waves and deep, with inputs for the thin `layers`."""
+def starting_networks(system: System) -> list[Network]:
+    """One of waves, then one or two deep ones."""
     if vector := system.problem.scope.vector:
         return _wide_networks(system, vector.axes)
     # Many regions share the weights of a few.
     share = min(1.0, (8 / len(system.parts)) if system.box.dimension == 1 else len(system.parts) ** -0.6)
 
     def make(kind: int, periodic: tuple[bool, ...], outputs: int, region: int | None) -> Network:
-        own = [
-            text for layer in layers if layer.region == region for text in layer.inputs(system.parts[layer.region].box)
-        ]
-        return plain_networks(periodic, outputs, share, tuple(dict.fromkeys(own)))[kind]
+        return plain_networks(periodic, outputs, share)[kind]
 
     return [network_for(system, functools.partial(make, kind)) for kind in range(2)]

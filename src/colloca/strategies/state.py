@@ -1,7 +1,7 @@
 """What a solve leaves behind so that another can go on from there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from colloca.arrays import Array
@@ -24,7 +24,6 @@ class State:
     records: Sequence[dict[str, Any]] = ()  # how each has fared
     guide: Trial | None = None
     marched: Any = None  # a march on cells, as `passes.Marched`
-    foci: Sequence[Any] = field(default_factory=list)  # as `Remedies.attached`
 
     def within(self, tol: float, natural: Array) -> list[Evidence]:
         """The first windows, as far as they leave room within this tolerance for the rest."""

@@ -1,6 +1,5 @@
 """One trained network: march if the problem evolves, refine until the estimate meets the tolerance, and judge."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from colloca.arrays import Array, Rng
 from colloca.assess.diagnosis import blow_up
 from colloca.assess.estimate import Evidence, yardstick
-from colloca.assess.symptoms import gap_cuts
 from colloca.assess.verdict import Outcome, Verdict, diagnose, judge, pooled, relative_error
 from colloca.discretise.objective import Objective
 from colloca.discretise.sampling import GuidedSampler
@@ -41,7 +39,7 @@ def solve_trained(
     network: Callable[[System], Network] | None,
     state: State | None,
 ) -> Outcome:
-    system = _divided(problem, rng, monitor)
+    system = _divided(problem, monitor)
     scales = expected_scales(system, rng)
     fitted = is_fitted(problem)
     moving, objective = (
@@ -49,9 +47,7 @@ def solve_trained(
         Objective(system, scales.scale, tol, rng) if fitted or problem.readings else None,
     )
     remedies = Remedies(system)
-    if state:
-        remedies.attached = [(list(foci), share) for foci, share in state.foci]
-    guess, scales = (None, scales) if moving else starting_point(system, scales, rng, remedies.evident)
+    guess, scales = (None, scales) if moving else starting_point(system, scales, rng)
     job = Job(system, scales.scale, rng, monitor, network, guess, objective if fitted else None)
     size = max(each.size for each in job.networks(system))
     in_use().require(WITNESS_BYTES * (2 * size) ** 2, f"judging a network of {size:,} weights", "Use a named method")
@@ -62,19 +58,18 @@ def solve_trained(
     return with_readings(outcome, objective, sampler) if objective else outcome
 
 
-def _divided(problem: Problem, rng: Rng, monitor: Monitor) -> System:
-    """With a network for each region in which the sources are smooth, and for each side of a narrow gap."""
+def _divided(problem: Problem, monitor: Monitor) -> System:
+    """With a network for each region in which the sources are smooth."""
     if problem.domain.bulk:
         return System.of(problem)
-    cuts = gap_cuts(System.of(problem), rng) if problem.domain.shape else []
-    for sources, planes in (True, cuts), (True, []):
-        with contextlib.suppress(InputError):  # too many regions
-            division = problem.divided(sources, planes)
-            if division and len(division.parts) > (len(problem.division.parts) if problem.division else 1):
-                reason = "the shape has narrow gaps" if planes else "a source or a coefficient switches"
-                monitor.decide(f"divided the domain into {len(division.parts)} regions", reason)
-            return System.of(problem, division)
-    return System.of(problem)
+    try:
+        division = problem.divided(sources=True)
+    except InputError:  # too many regions
+        return System.of(problem)
+    materials = len(problem.division.parts) if problem.division else 1
+    if division and len(division.parts) > materials:
+        monitor.decide(f"divided the domain into {len(division.parts)} regions", "a source or a coefficient switches")
+    return System.of(problem, division)
 
 
 def _whole(
@@ -86,13 +81,14 @@ def _whole(
     problem = job.system.problem
     job.monitor.tell(stage="the whole domain")
     refiner = Refiner(job, job.system, scales, goal, NOISE * job.natural)
-    remedies.equip(refiner)
+    if not state:
+        remedies.match_readings(refiner)
 
     def so_far(evidence: Evidence | None) -> Outcome:
-        field = Windows.of([evidence.candidate if evidence else refiner.latest], None, remedies.cores)
+        field = Windows.of([evidence.candidate if evidence else refiner.latest], None)
         verdict = judge(problem, [evidence], job.natural, tol, job.monitor.expired) if evidence else UNFINISHED
-        reference = Windows.of([evidence.witness], None, remedies.cores) if evidence else None
-        return Outcome(field, verdict, state=refiner.state(foci=remedies.attached), reference=reference)
+        reference = Windows.of([evidence.witness], None) if evidence else None
+        return Outcome(field, verdict, state=refiner.state(), reference=reference)
 
     # A fit's verdict waits for its readings to be judged.
     job.monitor.snapshot = lambda: so_far(None if problem.readings else refiner.best)
@@ -101,11 +97,7 @@ def _whole(
     if refiner.runners[0].effort == refiner.effort:  # no other network has had its turn yet
         refiner.round(refiner.runners[0])
         remedies.prepare(refiner)
-    if refiner.system.foci and not job.system.linear and not refiner.guide and refiner.misfit < 0.02:
-        refiner.guide, refiner.guide_misfit = refiner.latest, refiner.misfit
     refiner.remedy = remedies
-    if refiner.system.foci and (job.system.linear or refiner.guide) and not refiner.done:
-        remedies(refiner, refiner.runners[0])
     refiner.run()
     return so_far(refiner.conclude()), refiner.sampler
 
@@ -117,12 +109,12 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: S
 
     def outcome() -> Outcome:
         problem, expired = job.system.problem, job.monitor.expired
-        field = Windows.of((part.candidate for part in best), moving.axis, remedies.cores)
+        field = Windows.of((part.candidate for part in best), moving.axis)
         # One window for the whole range is worth going on with. Of several, only the accurate first ones are.
         whole = len(parts) == 1 and best is parts
-        state = march.current.state(foci=remedies.attached) if whole else State(best, foci=remedies.attached or [])
+        state = march.current.state() if whole else State(best)
         if reached == moving.end:
-            reference = Windows.of((part.witness for part in best), moving.axis, remedies.cores)
+            reference = Windows.of((part.witness for part in best), moving.axis)
             return Outcome(field, judge(problem, best, job.natural, tol, expired), state=state, reference=reference)
         sizes = np.array([np.atleast_2d(np.abs(part.mean) + part.deviation).max(axis=0) for part in best])
         vanishing = best[-1].candidate.box.width[moving.axis] < 1e-4 * abs(reached - moving.start)

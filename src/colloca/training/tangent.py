@@ -42,8 +42,8 @@ def enrich(trial: Trial, sampler: GuidedSampler, guide: Trial | None = None) -> 
         trial, batch, factors, unsettled = settle(origin, batch, sampler, guide)
         held_out = sampler.draw(trial, trial.size)
         return Fit(trial, batch, factors, factors, held_out, held_out.norm(trial) if factors else np.inf, unsettled)
-    # Regions and local networks overlap or leave room, so that many combinations are barely seen on any sample.
-    slack = bool(sampler.system.foci or sampler.system.division)
+    # The networks of regions overlap or leave room, so that many combinations are barely seen on any sample.
+    slack = bool(sampler.system.division)
     loosest: Any = None
     for _ in range(_FACTORISATIONS):
         residual, jacobian = batch.linearise(trial, guide)

@@ -13,14 +13,14 @@ from colloca.networks.trial import Trial, Windows
 from colloca.problem.division import Regions
 from colloca.results.portable.places import outcomes, outcomes_at, within_unit
 
-_ON_NUMPY_ONLY = ("colloca.networks.charted", "colloca.results.format1.fields")
+_ON_NUMPY_ONLY = "colloca.results.format1.fields"
 
 
 def check_trained(field: Windows) -> None:
     """Refuse the fields that are evaluated by NumPy alone."""
     parts = [field, *(part for piece in field.pieces for part in _parts(piece.network))]
-    if field.cores or any(type(part).__module__ in _ON_NUMPY_ONLY for part in parts):
-        raise InputError("it has local networks at corners or layers, or was made by an earlier release.")
+    if any(type(part).__module__ == _ON_NUMPY_ONLY for part in parts):
+        raise InputError("it was made by an earlier release, with local networks at corners or layers.")
 
 
 def _parts(network: Network) -> Iterator[Network]:
