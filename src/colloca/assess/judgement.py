@@ -128,6 +128,6 @@ def _fault(candidate: Level, reference: Level, differences: Floats, tol: float, 
     rounding = policy.rounding * np.max(norms_of(discretisation, reference.vectors) / reference.scales)
     is_plain = formulation.linear and min(share, candidate.imbalance[1]) > policy.whole_share
     is_settled = moved[list(formulation.fields)].max() < policy.unmoved[is_plain]
-    if unbalanced and formulation.smooth and size > rounding and is_settled:
+    if unbalanced and formulation.is_gentle and size > rounding and is_settled:
         return diagnosis.unbalanced()
     return None

@@ -15,7 +15,7 @@ import sympy as sp
 from colloca.arrays import Bools, Floats
 from colloca.discretise.terms import MEASURE, FarCoordinate, FarJet, Place, Term
 from colloca.language.calculus import diff
-from colloca.language.features import switch_arguments
+from colloca.language.features import Features, switch_arguments
 from colloca.language.nodes import Coordinate, Derived, Expr, Held, Integrated, Jet, Normal, Shifted, Summed, find, walk
 from colloca.partition.layout import Layout
 from colloca.problem.interfaces import axes_of, matching
@@ -59,6 +59,15 @@ class Formulation:
         nodes = list(walk(*(expression for term in self.terms for expression in term.expressions)))
         roots = [node.base for node in nodes if node.is_Pow and not node.exp.is_Integer]
         return not find(Jet, *switch_arguments(nodes), *roots)
+
+    @functools.cached_property
+    def is_gentle(self) -> bool:
+        """Whether it is smooth, and no coefficient of a derivative can be steep in an unknown.
+
+        Coarse cells fail to conserve a flux through such a coefficient, which looks like a fault of the problem's.
+        """
+        slopes = [each.expression for term in self.terms for each in term.slopes if any(term.jets[each.jet].orders)]
+        return self.smooth and not find(Jet, *Features(slopes).leaves)
 
     @functools.cached_property
     def changing(self) -> bool:

@@ -255,12 +255,15 @@ class Solution:
                 f"Failed after {seconds:.1f} s: do not trust this solution. No honest error estimate exists for it."
             ]
         else:
-            lead, relation = ("Converged in", "within") if self.status == "converged" else ("Inaccurate after", "above")
+            lead = "Converged in" if self.status == "converged" else "Inaccurate after"
+            relation = "within" if error <= tol else "above"
             parts = float(f"{1 / error:.1g}")
             lines = [
                 f"{lead} {seconds:.1f} s: the estimated error is {error:.1e}, {relation} the tolerance of {tol:g}.",
                 f"So values are typically off by 1 part in {parts:,.0f} of the solution's variation.",
             ]
+            if error <= tol and self.status != "converged" and self.outputs:
+                lines.append("The fields meet the tolerance, but not every output does.")
         if worst := self.report.get("worst_parameters"):
             at = ", ".join(f"{name} = {value:.3g}" for name, value in worst.items())
             lines.append(f"The estimate covers the whole of each parameter's range. The error is largest at {at}.")

@@ -29,7 +29,7 @@ from colloca.discretise.stages import Stages
 from colloca.discretise.starting import other_starts, starting_vector, with_held_values
 from colloca.language.nodes import Expr
 from colloca.networks.trial import Field
-from colloca.strategies.refinement import dorfler, refined, where_to_cut
+from colloca.strategies.refinement import dorfler, refined, where_to_cut, with_unseen
 from colloca.training.monitor import Monitor
 from colloca.training.newton import Effort, Fit, conserving, gauss_newton
 
@@ -53,6 +53,7 @@ class Continuation:
     least_damping: float = 0.3
     singular: float = 3.0  # at a fold the stability constant has grown by at least this much
     stages: int = 120
+    least_weights: int = 600  # so few cost next to nothing, and a front that moves between stages stays resolved
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,10 @@ def _from_afar(task: Task, discretisation: Discretisation, effort: Effort) -> Fi
 
 def _continued(task: Task, discretisation: Discretisation, policy: Continuation) -> Fit:
     """The solution at full strength, reached through weaker ones and refined on the way."""
+    while task.formulation.axes and discretisation.space.size < policy.least_weights:
+        halves = np.full(discretisation.mesh.widths.shape, 0.5)
+        tree = refined(discretisation, np.ones(len(halves), bool), halves)
+        discretisation = Discretisation.of(task.formulation, tree, discretisation.degree)
     base = starting_vector(discretisation, at_rest=True)[None]
     vectors = base
     earlier: tuple[float, Floats] | None = None  # the stage before the last, for a secant
@@ -195,6 +200,7 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
             ratio = min(ratio ** (1.5 if fit.steps < 8 else 1), policy.ratio)
             indicators = local_errors(discretisation, fit.rows) ** 2
             centres = residual_centres(discretisation, fit.rows)
+            unseen = unseen_cells(fit.equations, vectors)
         elif last is None:
             strength /= 30
             if strength < policy.least_strength:
@@ -203,21 +209,21 @@ def _continued(task: Task, discretisation: Discretisation, policy: Continuation)
         else:
             ratio = (strength / reached) ** 0.4
         stalled = not fit and ratio < 1.1
-        if np.sqrt(indicators.sum()) > (policy.resolved if stalled else policy.coarse):
+        if unseen.any() or np.sqrt(indicators.sum()) > (policy.resolved if stalled else policy.coarse):
             shares = where_to_cut(discretisation, vectors, last.linearisation.scales, centres)
-            tree = refined(discretisation, dorfler(indicators, 0.3 * indicators.sum()), shares)
+            tree = refined(discretisation, *with_unseen(dorfler(indicators, 0.3 * indicators.sum()), shares, unseen))
             coarse, discretisation = discretisation, Discretisation.of(task.formulation, tree, discretisation.degree)
             vectors = discretisation.transferred(vectors, coarse)
             base = starting_vector(discretisation, at_rest=True)[None]
             earlier = None
             strength = reached
             ratio = max(ratio, 1.1)
-            indicators = np.zeros(1)
+            indicators, unseen = np.zeros(1), np.zeros((1, 1), bool)
         elif reached == 1:
             return last
         elif ratio < policy.least_ratio:
             singular = stability(last.linearisation, task.rng).constant > policy.singular * at_first
-            raise Fold(reached, last) if singular and task.formulation.smooth else NoGrip
+            raise Fold(reached, last) if singular and task.formulation.is_gentle else NoGrip
         else:
             strength = min(1.0, ratio * reached)
     raise NoGrip
