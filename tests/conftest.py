@@ -10,7 +10,17 @@ def relative_error(got, want):
 
 def points_in(problem, count=4000):
     unit = np.random.default_rng(1).random((count, len(problem.coordinates)))
-    return dict(zip(problem.coordinates, (problem.box.low + unit * problem.box.width).T))
+    points = problem.box.low + unit * problem.box.width
+    return dict(zip(problem.coordinates, points[problem.domain.contains(points)].T))
+
+
+def assert_solves(problem, exact, tol):
+    """`exact` maps each unknown to a function of the coordinates."""
+    solution, points = colloca.solve(problem, tol=tol), points_in(problem)
+    error = max(relative_error(solution(name, **points), function(**points)) for name, function in exact.items())
+    assert error <= tol
+    assert error / 3 - 1e-11 <= solution.error_estimate <= 30 * error + 1e-11
+    return solution
 
 
 def heat(**changes):
