@@ -19,6 +19,7 @@ from colloca.language.features import Features, switch_arguments
 from colloca.language.nodes import Coordinate, Derived, Expr, Held, Integrated, Jet, Normal, Shifted, Summed, find, walk
 from colloca.partition.layout import Layout
 from colloca.problem.interfaces import axes_of, matching
+from colloca.problem.patches import Patch
 from colloca.problem.problem import Problem
 from colloca.problem.reading import boundary_part
 from colloca.problem.regions import Constraint
@@ -202,8 +203,7 @@ class TermBuilder:
         if self.base.axes and not any(map(self._is_local, condition.residuals)):
             self.add(condition.kind, names, condition.residuals, Place("lumped"))
             return
-        whole = self.problem.box.dimension
-        walls = tuple(patch for patch in condition.patches if patch.oriented and patch.dimension == whole - 1)
+        walls = tuple(filter(self._is_wall, condition.patches))
         if walls:
             extra = self._constraints_for(condition)
             place = Place("wall", replace(condition, patches=walls))
@@ -213,6 +213,12 @@ class TermBuilder:
                 fixed = {axis: patch.box.low[axis] for axis in self.base.axes if not patch.box.width[axis]}
                 place = Place("section" if fixed else "interior", None, fixed, patch.test, patch.face)
                 self.add(condition.kind, names, condition.residuals, place)
+
+    def _is_wall(self, patch: Patch) -> bool:
+        """A periodic face is a seam, and has no wall."""
+        if patch.face and patch.face[0] in self.problem.periodic[self.base.fields[0]]:
+            return False
+        return patch.oriented and patch.dimension == self.problem.box.dimension - 1
 
     def _constraints_for(self, condition: Constraint) -> dict[Expr, str]:
         """The equations of lower order, by name, if a condition sets an unknown of lower order alone.

@@ -77,6 +77,7 @@ class Balance:
         self.levels = norms_of(discretisation, vectors).max(axis=0)
         layout = discretisation.formulation.layout
         self.blocks = discretisation.blocks
+        self.owners = np.array(discretisation.formulation.problem.scope.owners)
         terms = []
         for block, own in zip(discretisation.blocks, slopes):
             if block.term.kind != "interface":
@@ -105,11 +106,18 @@ class Balance:
     def scales(self, sizes: Floats, residuals: Sequence[Floats] | None = None) -> Floats:
         """What to weight by, from the sizes that the unknowns have. Those with none get what would drive them."""
         scales = sizes if residuals is None or sizes.all() else np.where(sizes > 0, sizes, self.driven(residuals))
+        scales = self._shared(scales)
         for _ in range(_PASSES):
             others = (self.equations * scales) @ (1 - np.eye(len(sizes)))
             scales = np.where(scales > 0, scales, _least(others, self.equations, (self.equations > 0) & (others > 0)))
         scales = np.where(scales > 0, np.maximum(scales, SMALLEST), 1.0)
         return np.maximum(scales, _LEAST_SHARE * self.natural(scales))
+
+    def _shared(self, sizes: Floats) -> Floats:
+        """The parts of a complex unknown get the larger of their sizes, since a phase turns one into the other."""
+        own = len(self.owners)
+        largest = np.max((self.owners[:, None] == self.owners) * sizes[:own], axis=1)
+        return np.concatenate([largest, sizes[own:]])
 
 
 def _least(numerators: Floats, denominators: Floats, where: Floats) -> Floats:
