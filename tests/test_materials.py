@@ -75,6 +75,11 @@ def test_an_interface_on_the_seam_of_a_period():
     solved("diff(where(x < 0.5, 4, 1)*(1 + u_x), x) = 0", conditions, {"x": (0, 1)}, exact)
 
 
+def test_a_wavy_interface():
+    define = {"s": "y - 0.5 - 0.1*sin(5*x)", "k": "where(s < 0, 10, 1)"}
+    solved("div(k*grad(u)) = laplace(s)", ["u = s/k on boundary"], {"x": (0, 1), "y": (0, 1)}, "s/k", 1e-4, define=define)
+
+
 def test_a_stepped_beam_under_a_point_load():
     conditions = ["u = 0 at x = 0", "u_x = 0 at x = 0", "u_xx = 0 at x = 3", "u_xxx = 0 at x = 3"]
     exact = "where(x < 1, (x^2 - x^3/6)/2, where(x < 2, x^2 - x^3/6 - 0.75*x + 1/3, 1.25*x - 1))"
