@@ -70,7 +70,7 @@ def test_the_plot_shows_the_field(solved_heat):
 
 def test_a_miss_raises_with_the_solution():
     with pytest.raises(colloca.NotConverged, match="Inaccurate") as miss:
-        colloca.solve(heat(), tol=1e-17, time=0.5)
+        colloca.solve(heat(), tol=1e-17)
     assert miss.value.solution(t=0, x=0.5) == pytest.approx(1, abs=1e-5)
 
 

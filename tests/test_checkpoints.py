@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -18,10 +19,12 @@ import colloca
 from colloca import InputError, Problem
 from colloca.api import attempt
 from colloca.examples import catalogue
+from colloca.results.comparison import true_error
 from colloca.results.folder import claimed
 from colloca.training import monitor
 
 STORED = Path(__file__).parent / "stored"
+HELD = ["u = sin(pi*x) at t = 0", "u = 0 on boundary"]
 
 
 class Crash(Exception):
@@ -40,7 +43,8 @@ def crash(problem, folder, when, **options):
 
 @pytest.fixture(autouse=True)
 def frequent_checkpoints(monkeypatch):
-    monkeypatch.setattr(monitor, "_SAVE_EVERY", 0)
+    """At every chance, so that no test depends on the machine's speed."""
+    monkeypatch.setattr(monitor.Monitor, "save_if_due", monitor.Monitor.save)
 
 
 def wave():
@@ -52,7 +56,31 @@ def wave():
     )
 
 
-def test_marching_goes_on_from_its_last_window(tmp_path):
+def bratu(**keys):
+    return Problem(
+        unknowns="u", equations="u_xx + 3*exp(u) = 0", conditions="u = 0 on boundary", domain={"x": (0, 1)}, **keys
+    )
+
+
+def holed_square():
+    return Problem(
+        unknowns=["u"],
+        equations=["laplace(u) = 0"],
+        conditions=["u = log(x^2 + y^2) on boundary"],
+        domain={"shape": "rectangle([-1, -1], [1, 1]) - disk([0, 0], 0.1)"},
+        exact={"u": "log(x^2 + y^2)"},
+    )
+
+
+def stopped(problem, folder, when, **options):
+    """The solution of a solve that is stopped, as by Ctrl-C, at the first news that is `when`."""
+    stop = threading.Event()
+    solution = attempt(problem, output=folder, stop=stop, progress=lambda news: when(news) and stop.set(), **options)
+    assert [each.kind for each in solution.diagnosis] == ["interrupted"]
+    return solution
+
+
+def test_marching_goes_on_from_its_last_slab(tmp_path):
     left = crash(
         wave(),
         tmp_path,
@@ -60,8 +88,7 @@ def test_marching_goes_on_from_its_last_window(tmp_path):
     )
     assert (left.status, left.diagnosis[0].kind) == ("failed", "interrupted")
     solution, t = colloca.resume(tmp_path), np.linspace(0, 600, 3000)
-    assert len(left.field.pieces) > 2
-    assert (solution.field.pieces[1].weights == left.field.pieces[1].weights).all()
+    assert solution(t=t[:20]).tolist() == left(t=t[:20]).tolist()
     assert relative_error(colloca.load(tmp_path)(t=t), np.sin(t)) < solution.error_estimate < 1e-4
 
 
@@ -73,16 +100,82 @@ def test_a_tighter_tolerance_and_no_loss_on_the_way(tmp_path):
     assert relative_error(colloca.resume(tmp_path, tol=1e-8)(t=t), np.sin(t)) < 1e-8
 
 
-def test_local_networks_are_restored(tmp_path):
-    problem = Problem(
-        unknowns=["u"],
-        equations=["laplace(u) = 0"],
-        conditions=["u = log(x^2 + y^2) on boundary"],
-        domain={"shape": "rectangle([-1, -1], [1, 1]) - disk([0, 0], 0.1)"},
+@pytest.mark.parametrize(
+    ("changes", "exact"),
+    [
+        (dict(), "exp(-k*pi^2*t)*sin(pi*x)"),
+        (dict(equations="u_tt = 9*u_xx", conditions=[*HELD, "u_t = 0 at t = 0"]), "cos(3*pi*t)*sin(pi*x)"),
+        (
+            dict(
+                equations="u_tt = 9*u_xx",
+                conditions=["u = 0 on boundary", "u = 0 at t = 1", "u_t = sin(pi*x) at t = 1"],
+            ),
+            "sin(3*pi*(t - 1))*sin(pi*x)/(3*pi)",
+        ),
+        (dict(equations="u_t = -pi*integral(u, x)*sin(pi*x) + k*(u_xx + pi^2*u)"), "exp(-2*t)*sin(pi*x)"),
+    ],
+    ids=["heat", "string", "backward", "integral"],
+)
+def test_a_stopped_march_in_space_goes_on(tmp_path, changes, exact):
+    stages = set()
+    left = stopped(
+        heat(**changes, exact={"u": exact}), tmp_path, lambda news: stages.add(news.stage) or len(stages) > 2, tol=1e-6
     )
-    colloca.solve(problem, tol=0.1, output=tmp_path)
-    x = np.linspace(0.1, 0.7, 99)
-    assert relative_error(colloca.resume(tmp_path, tol=1e-7)(x=x, y=x), np.log(2 * x**2)) < 1e-6
+    assert left.status == "failed"
+    solution = colloca.resume(tmp_path)
+    assert true_error(solution) < min(1e-6, 3 * solution.error_estimate + 1e-12)
+    assert solution.report["steps"] > left.report["steps"] > 0
+
+
+def test_a_steady_solve_goes_on_from_a_crash_and_to_a_tighter_tolerance(tmp_path):
+    left = crash(holed_square(), tmp_path, lambda news: news.stage != "starting", tol=1e-2)
+    assert (left.status, left.diagnosis[0].kind) == ("failed", "interrupted")
+    assert true_error(colloca.resume(tmp_path)) < 1e-2
+    solution = colloca.resume(tmp_path, tol=1e-5)
+    assert true_error(solution) < 1e-5
+    assert solution.history.steps == sorted(solution.history.steps)
+    assert solution.history.steps[0] == left.history.steps[0]
+
+
+def test_a_stopped_steady_solve_judges_what_it_has(tmp_path):
+    left = stopped(holed_square(), tmp_path, lambda news: news.weights > 1000, tol=1e-9)
+    assert left.status == "inaccurate"
+    assert true_error(colloca.load(tmp_path)) < 2 * left.error_estimate < 0.1
+
+
+def test_a_solve_that_is_stopped_at_once_keeps_its_guess(tmp_path):
+    stop = threading.Event()
+    stop.set()
+    problem = bratu(guess={"u": "2.2*sin(pi*x)"})
+    assert attempt(problem, output=tmp_path, stop=stop, time=1e-9).status == "failed"
+    assert colloca.resume(tmp_path)(x=0.5) == pytest.approx(1.9752669, rel=1e-4)  # on the upper branch
+
+
+def test_an_eigenproblem_goes_on_to_a_tighter_tolerance(tmp_path):
+    conditions = ["u = 0 on boundary", "integral(u^2) = 1"]
+    keys = dict(unknowns="u", equations="-u_xx + x^2*u = E*u", conditions=conditions, domain={"x": (-9, 9)})
+    colloca.solve(Problem(**keys, infer={"E": {"guess": 4.6}}), tol=1e-2, output=tmp_path)
+    assert colloca.resume(tmp_path, tol=1e-8).report["inferred"]["E"]["value"] == pytest.approx(5, rel=1e-8)
+
+
+def test_a_solve_that_outgrows_its_memory_says_so_and_goes_on_with_more(tmp_path):
+    left = attempt(holed_square(), tol=1e-6, memory=0.02, output=tmp_path)
+    assert [each.kind for each in left.diagnosis] == ["out-of-memory"]
+    assert left.status == "inaccurate"
+    assert true_error(left) < 2 * left.error_estimate
+    assert true_error(colloca.resume(tmp_path)) < 1e-6
+
+
+@pytest.mark.parametrize("problem", [heat(), bratu()], ids=["marching", "steady"])
+def test_the_news_and_the_history_follow_a_solve(problem):
+    news = []
+    solution = colloca.solve(problem, tol=1e-8, progress=news.append)
+    for name in "seconds", "steps":
+        marks = [getattr(each, name) for each in news]
+        assert marks == sorted(marks)
+    assert news[-1].steps == solution.report["steps"] == solution.history.steps[-1]
+    assert 0 < news[-1].residual < 1e-4
+    assert {"equation", "boundary"} <= set(solution.history.losses[-1])
 
 
 def test_a_fit_resumes(tmp_path):

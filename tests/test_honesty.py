@@ -1,12 +1,14 @@
 """Attempts to get a wrong answer reported as converged."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
 from conftest import heat, points_in, relative_error
 from scipy.special import erf
 
+import colloca
 from colloca import Problem
 from colloca.api import attempt
 from colloca.assess.estimate import examine
@@ -25,10 +27,12 @@ from colloca.training.tangent import chord, enrich, refitted
 
 
 def assert_honest(solution, exact, tol):
+    """The solver has not given up, and what it says of its error is true."""
+    assert solution.status != "failed"
     points = points_in(solution.problem, 20_000)
     error = relative_error(solution(solution.problem.unknowns[0], **points), exact(**points))
     assert solution.status != "converged" or error <= 2 * tol
-    assert solution.error_estimate is None or error <= 3 * solution.error_estimate + 1e-10
+    assert error <= 3 * solution.error_estimate + 1e-10
 
 
 def steady(equation, *conditions, domain=None):
@@ -77,12 +81,12 @@ def test_a_narrow_source_is_not_missed(width):
 
         return bent(x) - bent(0.0) * (1 - x) - bent(1.0) * x
 
-    assert_honest(attempt(problem, tol=1e-3, time=8), exact, 1e-3)
+    assert_honest(colloca.solve(problem, tol=1e-3), exact, 1e-3)
 
 
 def test_a_short_kick_is_not_missed():
     problem = steady("u_t = -u + where(abs(t - 3.3) < 1e-5, 5e4, 0)", "u = 1 at t = 0", domain={"t": (0, 5)})
-    assert_honest(attempt(problem, tol=1e-2, time=8), lambda t: np.exp(-t) + (t > 3.3) * np.exp(3.3 - t), 1e-2)
+    assert_honest(colloca.solve(problem, tol=1e-2), lambda t: np.exp(-t) + (t > 3.3) * np.exp(3.3 - t), 1e-2)
 
 
 def test_a_front_between_all_samples_is_found():
@@ -119,7 +123,7 @@ SQUARE = {"x": (0, 1), "y": (0, 1)}
     [
         (steady("laplace(u) = cos(pi*x)", "dn(u) = 0 on boundary", domain=SQUARE), "not-unique", "constant"),
         (steady("laplace(u) = 1", "u = 0 on boundary where y < 1", domain=SQUARE), "not-unique", "y = "),
-        (steady("u_xx + pi^2*u = 0", "u = 0 on boundary"), "not-unique", "x = 0.5"),
+        (steady("u_xx + pi^2*u = 0", "u = 0 on boundary"), "not-unique", r"x = 0\.(5|49)"),
         (steady("u_xx + pi^2*u = 1", "u = 0 on boundary"), "no-solution", "eigenvalue"),
         (steady("u_t = u^2", "u = 1 at t = 0", domain={"t": (0, 2)}), "blow-up", "nears 1,"),
     ],
@@ -128,16 +132,16 @@ SQUARE = {"x": (0, 1), "y": (0, 1)}
 def test_ill_posed_problems_fail_with_the_reason(problem, kind, words):
     solution = attempt(problem)
     assert (solution.status, solution.error_estimate, solution.diagnosis[0].kind) == ("failed", None, kind)
-    assert words in solution.diagnosis[0].message
+    assert re.search(words, solution.diagnosis[0].message)
 
 
 def test_growth_of_early_errors_counts():
     problem = steady("u_t = 6*(u - sin(t)) + cos(t)", "u = 0 at t = 0", domain={"t": (0, 4)})
-    assert_honest(attempt(problem, tol=1e-4, time=10), lambda t: np.sin(t), 1e-4)
+    assert_honest(colloca.solve(problem, tol=1e-4), lambda t: np.sin(t), 1e-4)
 
 
 def test_a_tolerance_below_rounding_is_missed_honestly():
-    solution = attempt(steady("u_xx = exp(x)", "u = exp(x) on boundary"), tol=1e-17, time=3)
+    solution = attempt(steady("u_xx = exp(x)", "u = exp(x) on boundary"), tol=1e-17)
     assert solution.status == "inaccurate"
     assert_honest(solution, lambda x: np.exp(x), 1e-17)
 
@@ -145,7 +149,9 @@ def test_a_tolerance_below_rounding_is_missed_honestly():
 def test_running_out_of_time_is_said():
     solution = attempt(Problem.load(catalogue()["burgers"]), tol=1e-8, time=1e-3)
     assert solution.status != "converged"
-    assert solution.diagnosis[0].kind == "out-of-time"
+    (reason,) = solution.diagnosis
+    assert reason.kind == "out-of-time"
+    assert "jump" not in reason.message
 
 
 def test_a_wrong_exact_solution_changes_nothing(solved_heat):

@@ -4,6 +4,7 @@ The indicators come free with each solve and say where to refine. The reference 
 made when they predict success, and otherwise only now and then, so that there is always a verdict to fall back on.
 """
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -19,6 +20,7 @@ from colloca.assess.outputs import localised
 from colloca.assess.verdict import Outcome, Verdict
 from colloca.discretise.collocation import Discretisation, whole_coordinates
 from colloca.discretise.factoring import bytes_needed
+from colloca.discretise.starting import starting_vector
 from colloca.geometry.tree import Tree
 from colloca.language.nodes import Expr
 from colloca.linalg.machine import in_use
@@ -45,6 +47,7 @@ class Policy:
     level_growth: float = 2.0  # in the cost from one level to the next
     patience: int = 4  # judgements without a gain
     rounding: float = 1e-10  # an error below which one such judgement is enough
+    overtime: float = 5.0  # seconds after a stop, for a first judgement
 
 
 class Method(Protocol):
@@ -121,11 +124,13 @@ def solve_adaptively(task: Task, method: Method, tree: Tree, degree: int, policy
             standing = replace(standing, unjudged=standing.unjudged + 1)
     except OutOfTime:
         reason = diagnosis.OUT_OF_TIME
+        if monitor.stopped and level and not standing.best:
+            standing = replace(standing, best=_judged_after_a_stop(task, method, level, standing, policy))
     except _NoRoom as stop:
         reason = stop.reason
     if standing.best:
         return standing.best.concluded(task.tol, reason)
-    vector = level.vectors[0] if level else np.zeros(discretisation.space.size)
+    vector = level.vectors[0] if level else starting_vector(discretisation)  # `resume` starts from it
     return Outcome(
         (level.discretisation if level else discretisation).field(vector), Verdict("failed", None, (reason,))
     )
@@ -142,6 +147,16 @@ def _solved(
     level = method.solve(discretisation, previous, outputs)
     task.monitor.tell()
     return level, task.monitor.seconds - before
+
+
+def _judged_after_a_stop(
+    task: Task, method: Method, level: Level, standing: Standing, policy: Policy
+) -> Judgement | None:
+    """A time limit is seen coming, and a judgement is made before it. A stop is not."""
+    with task.monitor.overtime(policy.overtime), contextlib.suppress(OutOfTime, _NoRoom):
+        reference, _ = _solved(task, method, _richer(task, level, standing, policy), level, standing.forecast.outputs)
+        return method.judge(level, reference)
+    return None
 
 
 def _offer(task: Task, best: Judgement | None, level: Level) -> None:

@@ -1,8 +1,9 @@
 """The clock of a solve, the news that it sends to whoever watches, and when it is saved."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,6 +48,7 @@ class Monitor:
         self.snapshot: Callable[[], Any] | None = None  # the strategy's outcome so far
         self.keep: Callable[[Any], None] | None = None  # saves that
         self._due = _FIRST_SAVE
+        self._overtime_until = 0.0
 
     @property
     def seconds(self) -> float:
@@ -81,8 +83,17 @@ class Monitor:
         """For long work to call often. Raises OutOfTime."""
         if in_use().devices or time.perf_counter() - self.started > self.seconds + _NEWS_EVERY:
             self.tell()
-        if self.expired:
+        if self.expired and self.seconds >= self._overtime_until:
             raise OutOfTime
+
+    @contextlib.contextmanager
+    def overtime(self, seconds: float) -> Iterator[None]:
+        """Within this, `pause` lets the work go on for that long, though the solve was stopped."""
+        self._overtime_until = self.seconds + seconds
+        try:
+            yield
+        finally:
+            self._overtime_until = 0.0
 
     def save_if_due(self) -> None:
         if self.seconds >= self._due:
