@@ -41,7 +41,7 @@ def crash(problem, folder, when, **options):
     return colloca.load(folder)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def frequent_checkpoints(monkeypatch):
     """At every chance, so that no test depends on the machine's speed."""
     monkeypatch.setattr(monitor.Monitor, "save_if_due", monitor.Monitor.save)
@@ -80,6 +80,7 @@ def stopped(problem, folder, when, **options):
     return solution
 
 
+@pytest.mark.usefixtures("frequent_checkpoints")
 def test_marching_goes_on_from_its_last_slab(tmp_path):
     left = crash(
         wave(),
@@ -127,6 +128,7 @@ def test_a_stopped_march_in_space_goes_on(tmp_path, changes, exact):
     assert solution.report["steps"] > left.report["steps"] > 0
 
 
+@pytest.mark.usefixtures("frequent_checkpoints")
 def test_a_steady_solve_goes_on_from_a_crash_and_to_a_tighter_tolerance(tmp_path):
     left = crash(holed_square(), tmp_path, lambda news: news.stage != "starting", tol=1e-2)
     assert (left.status, left.diagnosis[0].kind) == ("failed", "interrupted")
@@ -144,10 +146,8 @@ def test_a_stopped_steady_solve_judges_what_it_has(tmp_path):
 
 
 def test_a_solve_that_is_stopped_at_once_keeps_its_guess(tmp_path):
-    stop = threading.Event()
-    stop.set()
-    problem = bratu(guess={"u": "2.2*sin(pi*x)"})
-    assert attempt(problem, output=tmp_path, stop=stop, time=1e-9).status == "failed"
+    left = stopped(bratu(guess={"u": "2.2*sin(pi*x)"}), tmp_path, lambda news: True)
+    assert left.status == "failed"
     assert colloca.resume(tmp_path)(x=0.5) == pytest.approx(1.9752669, rel=1e-4)  # on the upper branch
 
 
@@ -178,6 +178,7 @@ def test_the_news_and_the_history_follow_a_solve(problem):
     assert {"equation", "boundary"} <= set(solution.history.losses[-1])
 
 
+@pytest.mark.usefixtures("frequent_checkpoints")
 def test_a_fit_resumes(tmp_path):
     t = np.linspace(0, 2, 30)
     data = [{"values": {"t": t, "u": np.exp(-1.5 * t)}, "sigma": 0.01}]
@@ -194,6 +195,7 @@ def test_a_fit_resumes(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["plain", "marching"])
+@pytest.mark.usefixtures("frequent_checkpoints")
 def test_a_named_method_resumes(tmp_path, method):
     crash(
         heat(),
@@ -219,10 +221,11 @@ def test_signals(tmp_path, how):
     assert process.wait(100) == (-how if how == signal.SIGKILL else 3)
     left = colloca.load(tmp_path)
     assert left.diagnosis[0].kind == "interrupted"
-    assert how == signal.SIGKILL or left.error_estimate < 1e-6
-    assert colloca.resume(tmp_path, tol=1e-6).status == "converged"
+    assert how == signal.SIGKILL or left.status == "inaccurate"
+    assert true_error(colloca.resume(tmp_path, tol=1e-7)) < 1e-7
 
 
+@pytest.mark.usefixtures("frequent_checkpoints")
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     before = colloca.solve(heat(), tol=1e-2, output=tmp_path)
 

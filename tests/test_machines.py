@@ -57,7 +57,8 @@ def test_a_solve_on_devices_or_in_little_memory(options):
 @pytest.mark.parametrize(
     "options",
     [
-        {"memory": 0.01},
+        {"memory": 1e-6},
+        {"memory": 0.01, "network": "mlp"},
         {"method": "plain", "optimizer": "adam", "width": 1024, "depth": 16, "points": {"interior": 10**7}},
     ],
 )

@@ -31,8 +31,9 @@ def test_a_hole_and_what_lies_outside():
 def test_a_reentrant_corner_right_to_its_tip():
     exact = "(x^2 + y^2)^(1/3)*cos(2/3*atan2(y - x, x + y))"
     domain = {"shape": "disk([0, 0], 1) - rectangle([-1, -1], [0, 0])"}
-    solution = solved("laplace(u) = 0", [f"u = {exact} on boundary"], domain, exact, 1e-5)
-    assert solution(x=0, y=0) == pytest.approx(0, abs=max(1e-3, solution("error(u)", x=0, y=0)))
+    outputs = {"tip": "1 + value(u, x = 0, y = 0)"}
+    solution = solved("laplace(u) = 0", [f"u = {exact} on boundary"], domain, exact, 3e-4, outputs=outputs)
+    assert solution(x=0, y=0) == pytest.approx(0, abs=3e-4)
 
 
 def test_the_lowest_mode_of_an_l_is_not_passed_over():

@@ -44,6 +44,7 @@ class Policy:
     first_judged: int = 5000  # weights
     levels: int = 7  # likewise
     reference_cost: float = 5.0  # in solves, until it has been measured
+    reference_size: float = 4.0  # in the memory of its candidate
     level_growth: float = 2.0  # in the cost from one level to the next
     patience: int = 4  # judgements without a gain
     rounding: float = 1e-10  # an error below which one such judgement is enough
@@ -101,7 +102,8 @@ def solve_adaptively(task: Task, method: Method, tree: Tree, degree: int, policy
             _offer(task, standing.best, level)
             mode_residuals = None
             hurried = monitor.left < seconds * policy.level_growth * (1 + standing.reference_cost)
-            if hurried or _is_due(task, standing, level, policy):
+            crowded = bytes_needed(level.discretisation) * policy.level_growth * policy.reference_size > in_use().memory
+            if hurried or crowded or _is_due(task, standing, level, policy):
                 monitor.tell(stage=f"judging {len(level.discretisation.mesh.cells)} cells")
                 reference, cost = _solved(
                     task, method, _richer(task, level, standing, policy), level, standing.forecast.outputs

@@ -24,6 +24,9 @@ from colloca.strategies.refinement import dorfler, refined, where_to_cut, with_u
 from colloca.strategies.tracks import Track, initial_fit
 from colloca.training.newton import Fit
 
+# Of one factorisation's memory: the reference has about twice the outputs, and both have a few complex ones.
+_COPIES = 20
+
 
 def surveyed(course: Course) -> Course:
     """With first cells that resolve the fastest growing wave. Raises `Halt` if the problem is ill-posed.
@@ -35,7 +38,7 @@ def surveyed(course: Course) -> Course:
         return course
     degree = degree_for(formulation, course.task.tol)
     discretisation = course.discretised(course.first, degree, course.moving.start)
-    require_room(discretisation)
+    in_use().require(bytes_needed(discretisation, _COPIES), "the coarsest set of cells", "Simplify the shape")
     track = at_start(course, discretisation, stages_for(formulation, course.task.tol))[1]
     slopes = _slopes_at_start(course, track)
     span = course.moving.end - course.moving.start
@@ -103,8 +106,7 @@ def at_start(course: Course, discretisation: Discretisation, stages: int) -> tup
 
 
 def require_room(discretisation: Discretisation) -> None:
-    """The reference has about twice the outputs, and both have a few complex factorisations."""
-    if bytes_needed(discretisation, copies=20) > in_use().memory:
+    if bytes_needed(discretisation, _COPIES) > in_use().memory:
         raise Halt(diagnosis.OUT_OF_MEMORY)
 
 

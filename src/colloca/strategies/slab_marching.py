@@ -34,7 +34,7 @@ class Passes:
 
 def march(task: Task, moving: Evolution, state: State | None, policy: Passes = Passes()) -> Outcome:
     course = Course.of(task, moving)
-    allowance = Allowance(policy.share * task.tol, policy.floor)
+    allowance = Allowance(max(policy.share * task.tol, policy.tightest), policy.floor)
     earlier = state.marched if state else None
     if earlier and earlier.error is not None and earlier.error > task.tol:
         allowance = _tightened(earlier.allowance, earlier.error, task.tol, policy)

@@ -100,11 +100,12 @@ class Monitor:
             self.save()
 
     def save(self) -> None:
+        """It sends no news: of a shared solve's processes only one saves, and all must send the same number."""
         if self.keep and self.snapshot:
-            before = self.seconds
+            before = time.perf_counter()
             self.keep(self.snapshot())
-            self.tell()
-            self._due = self.seconds + max(_SAVE_EVERY, self.seconds / 50, 20 * (self.seconds - before))
+            taken = time.perf_counter() - before
+            self._due = self.seconds + max(_SAVE_EVERY, self.seconds / 50, 20 * taken)
 
     def decide(self, remedy: str, reason: str) -> None:
         self.decisions.append(f"{self.progress.stage}: {remedy}, because {reason}.")
