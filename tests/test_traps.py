@@ -24,6 +24,17 @@ def test_what_dips_far_and_returns_is_kept(name, turn):
     assert colloca.solve(problem)(**{name: 2 * turn}) == pytest.approx(1, rel=1e-3)
 
 
+def test_a_dip_in_a_steady_problem_of_second_order():
+    problem = scalar("u_xx = ((x - 5)^2 + 1)*u", ["u = 1 at x = 0", "u_x = -5 at x = 0"], {"x": (0, 10)})
+    solution = attempt(problem, tol=1e-3)
+    assert solution.status != "converged" or solution(x=10) == pytest.approx(1, rel=1e-2)
+
+
+def test_a_dip_along_a_stream():
+    problem = scalar("u_x = 2*(x - 4)*u", "u = 1 + y at x = 0", {"x": (0, 8), "y": (0, 1)})
+    assert colloca.solve(problem, tol=1e-3)(x=8, y=0.5) == pytest.approx(1.5, rel=1e-2)
+
+
 def test_a_profile_that_dips_and_returns():
     problem = heat(equations=["u_t = k*u_xx + (t - 5)*u"], domain={"t": (0, 12), "x": (0, 1)})
     assert_solves(problem, {"u": lambda t, x: np.exp(t**2 / 2 - (5 + 0.1 * np.pi**2) * t) * np.sin(np.pi * x)}, 1e-4)
@@ -169,8 +180,16 @@ def test_a_problem_with_no_solution_is_told_why(problem, words):
     assert words in solution.diagnosis[0].message
 
 
-def test_a_resonance_in_ten_dimensions_is_not_converged():
-    """The product of sin(πxᵢ) can be added to u = 1."""
+@pytest.mark.parametrize(
+    ("squares", "condition", "kinds"),
+    [
+        (13, "u = 1 on boundary", ["not-unique"]),
+        (2, "dn(u) = 0 on boundary", ["not-unique"]),
+        (11, "u = 1 on boundary", []),
+    ],
+)
+def test_a_resonance_in_ten_dimensions(squares, condition, kinds):
+    """A product of sines or cosines of πkᵢxᵢ can be added to u = 1 if there are kᵢ whose squares have that sum."""
     domain = {"x": {"range": (0, 1), "dim": 10}}
-    solution = attempt(scalar("laplace(u) + 10*pi^2*(u - 1) = 0", "u = 1 on boundary", domain), tol=1e-2, time=20)
-    assert solution.status == "failed"
+    solution = attempt(scalar(f"laplace(u) + {squares}*pi^2*(u - 1) = 0", condition, domain), tol=1e-2, time=60)
+    assert [each.kind for each in solution.diagnosis] == kinds

@@ -23,6 +23,11 @@ ROUNDING = Diagnosis(
 OUT_OF_MEMORY = Diagnosis(
     "out-of-memory", "Finer cells would not fit in the memory. Allow more with --memory, or ask for a looser tolerance."
 )
+RESONANCE = Diagnosis(
+    "not-unique",
+    "The problem has no unique solution: the equation sits at an eigenvalue of the cube, so a product of waves in the "
+    "components can be added at no cost. Move the coefficient of the unknown off that value, or change the cube's size.",
+)
 _GROWTH = 100.0  # of an unknown, beyond which steps that shrink to nothing mean that it has no bound
 
 

@@ -9,6 +9,7 @@ from colloca.arrays import Array, rms
 from colloca.assess import slices
 from colloca.assess.layers import hidden_layers, passes_unseen
 from colloca.assess.leaks import leak
+from colloca.assess.resonances import amplification
 from colloca.discretise.batch import Batch
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.system import System
@@ -89,6 +90,9 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     stability /= overshoot
     if min(stability, overshoot) > 1e4:  # it ran away along its weakest mode, as at a resonance, until damping held it
         stability = max(stability, FREE)
+    resonance = amplification(sampler.system, witness)
+    stability = max(stability, resonance)
+    response = np.maximum(response, resonance * witness.scale)
     if leaking := leak(sampler.system, witness):
         stability = max(stability, FREE)
     if passes_unseen(held_out, witness):

@@ -9,10 +9,20 @@ from typing import Any, Literal
 import numpy as np
 
 from colloca.arrays import Array
-from colloca.assess.diagnosis import OUT_OF_TIME, ROUNDING, Diagnosis, free_mode, missing_condition, under_resolved
+from colloca.assess.diagnosis import (
+    OUT_OF_TIME,
+    RESONANCE,
+    ROUNDING,
+    Diagnosis,
+    free_mode,
+    missing_condition,
+    under_resolved,
+)
 from colloca.assess.estimate import FREE, Evidence, yardstick
 from colloca.assess.outputs import Output
+from colloca.assess.resonances import amplification
 from colloca.assess.slices import parameter_values
+from colloca.discretise.system import System
 from colloca.geometry.box import Box
 from colloca.networks.cellwise import CellField
 from colloca.networks.trial import Windows, values
@@ -74,6 +84,8 @@ def diagnose(problem: Problem, parts: Sequence[Evidence], natural: Array, expire
     suspect = next((part for part in parts if not part.trusted), None) or max(parts, key=lambda part: part.remaining)
     if suspect.leak:
         return (missing_condition(problem, *suspect.leak),)
+    if suspect.stability >= FREE and amplification(System.of(problem), suspect.witness) >= FREE:
+        return (RESONANCE,)
     if suspect.stability >= FREE:
         reference = suspect.witness
         points = problem.domain.part(reference.box).sample(2000, np.random.default_rng(0))

@@ -17,7 +17,7 @@ from colloca.assess.indicators import (
 )
 from colloca.assess.judgement import Judgement, judge_level
 from colloca.assess.stability import stability
-from colloca.assess.symbols import unresolved_waves
+from colloca.assess.symbols import unresolved_growth, unresolved_waves
 from colloca.assess.unseen import unseen_cells
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.equations import Equations
@@ -108,6 +108,7 @@ def level_of(task: Task, fit: Fit, outputs: Mapping[str, Expr]) -> Level:
     discretisation = fit.equations.discretisation
     indicators = field_indicators(fit)
     slopes = [part.slopes for part in fit.linearisation.jacobian.parts]
+    unresolved = unresolved_waves(discretisation, slopes) | unresolved_growth(discretisation, slopes)
     return Level(
         discretisation,
         fit.vectors,
@@ -116,7 +117,7 @@ def level_of(task: Task, fit: Fit, outputs: Mapping[str, Expr]) -> Level:
         unsettled=norms_of(discretisation, fit.step)[0],
         indicators=indicators,
         centres=residual_centres(discretisation, fit.rows),
-        unseen=unseen_cells(fit.equations, fit.vectors) | unresolved_waves(discretisation, slopes),
+        unseen=unseen_cells(fit.equations, fit.vectors) | unresolved,
         worst=worst_place(fit, indicators),
         stability=stability(fit.linearisation, task.rng),
         imbalance=imbalance(fit),
