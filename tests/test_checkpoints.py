@@ -145,7 +145,8 @@ def test_a_stopped_steady_solve_judges_what_it_has(tmp_path):
     assert true_error(colloca.load(tmp_path)) < 2 * left.error_estimate < 0.1
 
 
-def test_a_solve_that_is_stopped_at_once_keeps_its_guess(tmp_path):
+def test_a_solve_that_is_stopped_at_once_keeps_its_guess(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "_NEWS_EVERY", 0)
     left = stopped(bratu(guess={"u": "2.2*sin(pi*x)"}), tmp_path, lambda news: True)
     assert left.status == "failed"
     assert colloca.resume(tmp_path)(x=0.5) == pytest.approx(1.9752669, rel=1e-4)  # on the upper branch

@@ -159,7 +159,8 @@ class TermBuilder:
         self._stand_ins: dict[Expr, Jet] = {}
 
     def finished(self) -> Formulation:
-        return replace(self.base, lumped=tuple(self.lumped), terms=tuple(self.terms))
+        terms = tuple(replace(term, followed=self.base.layout.tests) for term in self.terms)
+        return replace(self.base, lumped=tuple(self.lumped), terms=terms)
 
     def add(self, kind: str, names: Sequence[str], expressions: Sequence[Expr], place: Place) -> None:
         position = len(self.terms)  # before the terms that define its integrals

@@ -48,6 +48,7 @@ class Term:
     expressions: tuple[Expr, ...]
     place: Place
     averaged: bool = False  # whether only its mean over the place must vanish
+    followed: tuple[Expr, ...] = ()  # the tests along which the cells are cut
 
     @property
     def is_global(self) -> bool:
@@ -78,7 +79,7 @@ class Term:
 
     @functools.cached_property
     def features(self) -> Features:
-        return Features(self.expressions)
+        return Features(self.expressions, self.followed)
 
 
 def _given(expressions: Sequence[Expr]) -> list[Expr]:
