@@ -26,6 +26,7 @@ from colloca.training.reduced import LeastSquares
 
 _SAMPLES = 1500
 _POOR = 0.05  # of the readings' spread, for a misfit with a pattern
+_NOISY = 1.5  # and of their stated noise
 _LOST = 3.0  # a variation below this many of its errors cannot be told from none
 
 
@@ -86,7 +87,8 @@ class Findings:
         """Whether another minimum may well fit better."""
         entries = zip(self.report.get("data", []), series)
         return bool(self.faults) or any(
-            each["patterned"] and each["misfit"] > _POOR * spread(own) for each, own in entries
+            each["patterned"] and each["misfit"] > max(_POOR * spread(own), _NOISY * (own.sigma or 0))
+            for each, own in entries
         )
 
     def with_noise(self, effects: Effects) -> CellField:

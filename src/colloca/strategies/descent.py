@@ -27,7 +27,7 @@ class Trust:
     collinear: float = 3e-5  # the constants' sensitivities are no more accurate than this
     rungs: tuple[float, ...] = (1, 2, 3.5, 5, 7, 9, 12, 15, 18, 22, 26, 31, 36)  # of the search along one constant
     hopeless: float = 1e4  # a misfit, over the readings' spread, from which Gauss–Newton would only creep
-    long: int = 12  # slabs, in which there is room for several periods
+    long: int = 12  # slabs, in which an ordinary differential equation has room for several periods
     horizons: int = 6  # doublings of the stretch of time that is fitted
 
 
@@ -152,10 +152,11 @@ class Descent:
         if self.goals.parametrisation.fields or not self.goals.readings:
             return iter([guess])
         misfit = np.sqrt(guess.objective) / self.goals.size(guess.linearised, guess.sigmas)
+        field = guess.simulation.candidate.field
         ways = [lambda point: point, self._by_horizons, self._by_ladders]
         if misfit > TRUST.hopeless:
             ways = ways[::-1]
-        elif misfit > 1 and len(guess.simulation.candidate.field.slabs) > TRUST.long:
+        elif misfit > 1 and len(field.slabs) > TRUST.long and not field.axes:
             ways = [ways[1], ways[0], ways[2]]
         return filter(None, (way(guess) for way in ways))
 

@@ -41,6 +41,8 @@ from colloca.training.reduced import LeastSquares
 @dataclass(frozen=True)
 class Polish:
     rough: float = 1e-3  # the accuracy of the solves that find the minimum
+    calibration: float = 0.03  # the factor on that, each time that it is not enough at the readings
+    calibrations: int = 3
     share: float = 0.2  # of the tolerance, for the forward solve at first
     aim: float = 0.25  # of the tolerance, for each cause of error
     most_tightening: float = 1e-3
@@ -97,7 +99,9 @@ def solve_fit(problem: Problem, tol: float, rng: Rng, monitor: Monitor, start: F
     monitor.snapshot = lambda: so_far(UNFINISHED)
     with checkpoints_of(monitor, lambda _: so_far(UNFINISHED)), contextlib.suppress(OutOfTime):
         try:
-            point = _rough_minimum(descent, _first_weights(goals.parametrisation, start), record)
+            weights = _first_weights(goals.parametrisation, start)
+            descent = _calibrated(descent, weights)
+            point = _rough_minimum(descent, weights, record)
             reason = _polished(descent, point, tol, record)
         finally:
             monitor.decisions = decisions  # the forward solves' own are of no interest
@@ -161,6 +165,25 @@ def _first_weights(parametrisation: Parametrisation, start: Field | None) -> Flo
     return weights
 
 
+def _calibrated(descent: Descent, weights: Floats) -> Descent:
+    """With an accuracy at which a rough march is right at the readings, which may lie in a tiny part of the domain."""
+    if not isinstance(descent.simulate, MarchingSimulator) or not descent.simulate.course.task.formulation.axes:
+        return descent
+    for _ in range(POLISH.calibrations):
+        point = replace(descent, request=replace(descent.request, judged=True)).point_at(weights, None)
+        reference = point.simulation.reference if point else None
+        richer = descent.goals.linearised(reference, weights) if reference else None
+        if point is None or richer is None:
+            break
+        series = zip(descent.goals.readings, point.linearised.misfits, richer.misfits)
+        if all(
+            rms(ours - theirs) <= POLISH.blameless * max(spread(each), rms(theirs)) for each, ours, theirs in series
+        ):
+            break
+        descent = replace(descent, request=Request(descent.request.accuracy * POLISH.calibration))
+    return descent
+
+
 def _rough_minimum(descent: Descent, weights: Floats, record: _Record) -> Point:
     guess = descent.point_at(weights, None)
     if guess is None:
@@ -186,7 +209,7 @@ def _findings(descent: Descent, point: Point, error: float) -> Findings:
 
 def _polished(descent: Descent, rough: Point, tol: float, record: _Record) -> diagnosis.Diagnosis:
     """Leaves the best in the record, and returns the reason in case that misses the tolerance."""
-    descent = replace(descent, request=Request(min(POLISH.share * tol, POLISH.rough), judged=True))
+    descent = replace(descent, request=Request(min(POLISH.share * tol, descent.request.accuracy), judged=True))
     point = descent.stepped(rough) or descent.point_at(rough.weights, rough)
     stalls = 0
     for _ in range(POLISH.rounds):
