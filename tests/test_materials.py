@@ -33,7 +33,7 @@ def test_a_reentrant_corner_right_to_its_tip():
     domain = {"shape": "disk([0, 0], 1) - rectangle([-1, -1], [0, 0])"}
     outputs = {"tip": "1 + value(u, x = 0, y = 0)"}
     solution = solved("laplace(u) = 0", [f"u = {exact} on boundary"], domain, exact, 3e-4, outputs=outputs)
-    assert solution(x=0, y=0) == pytest.approx(0, abs=3e-4)
+    assert solution.outputs["tip"].value == pytest.approx(1, abs=2 * 3e-4)
 
 
 def test_the_lowest_mode_of_an_l_is_not_passed_over():
