@@ -6,7 +6,7 @@ solution z = J(JᵀJ)⁻¹∇Q costs one back-solve. That is large at singular c
 
 import numpy as np
 
-from colloca.arrays import Floats
+from colloca.arrays import Floats, total
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.jacobian import MOMENT_WEIGHT, Rows
 from colloca.training.newton import Fit
@@ -62,7 +62,7 @@ def remote_errors(fit: Fit, gradients: Floats) -> Floats:
     moments = jacobian.moment_parts(fit.rows)
     rest = [rows - own for rows, own in zip(fit.rows, moments)]
     detail = [rows - own for rows, own in zip(duals, jacobian.moment_parts(duals))]
-    return sum(
+    return total(
         np.sqrt(squares_by_cell(discretisation, dual) * squares_by_cell(discretisation, residual))
         for dual, residual in ((multipliers, moments), (detail, rest))
     )

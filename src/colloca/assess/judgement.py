@@ -55,8 +55,8 @@ class Judgement:
         reasons = (self.fault,) if self.fault else (*verdict.diagnosis, *[reason] * (not self.worst <= tol))
         if self.fault or not self.fields <= USABLE:
             return replace(self.outcome, verdict=Verdict("failed", None, reasons))
-        status = "inaccurate" if reasons else "converged"
-        return replace(self.outcome, verdict=replace(verdict, status=status, diagnosis=reasons))
+        verdict = replace(verdict, status="inaccurate" if reasons else "converged", diagnosis=reasons)
+        return replace(self.outcome, verdict=verdict)
 
 
 def judge_fields(problem: Problem, field: CellField, reference: CellField, accuracy: Accuracy, tol: float) -> Judgement:
@@ -105,8 +105,8 @@ def judge_level(candidate: Level, reference: Level, differences: Floats, tol: fl
     unsettled |= is_free(reference, policy)
     if fault or unsettled or reference.unseen.any():
         accuracy = replace(accuracy, error=np.inf + accuracy.error)
-    fields = [level.discretisation.field(level.vectors[0]) for level in (candidate, reference)]
-    judgement = judge_fields(candidate.discretisation.formulation.problem, *fields, accuracy, tol)
+    field, reference_field = (level.discretisation.field(level.vectors[0]) for level in (candidate, reference))
+    judgement = judge_fields(candidate.discretisation.formulation.problem, field, reference_field, accuracy, tol)
     return replace(judgement, fault=fault, unsettled=unsettled)
 
 

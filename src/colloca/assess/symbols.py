@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from colloca.arrays import Bools, Floats, Numbers
+from colloca.arrays import Bools, Floats, Numbers, total
 from colloca.discretise.collocation import LUMPED, Discretisation
 
 _SHIFT = 1.37  # over the domain's width: any number that is not a root
@@ -91,7 +91,7 @@ def _roots(symbol: Floats) -> Numbers:
     order = len(symbol) - 1
     points, size = symbol.shape[1:3]
     shifted = [
-        sum(math.comb(k, j) * _SHIFT ** (k - j) * symbol[k] for k in range(j, order + 1)) for j in range(order + 1)
+        total(math.comb(k, j) * _SHIFT ** (k - j) * symbol[k] for k in range(j, order + 1)) for j in range(order + 1)
     ]
     regular = np.isfinite(symbol).all(axis=(0, 2, 3)) & (np.linalg.slogdet(shifted[0])[0] != 0)
     companion = np.tile(np.eye(order * size, k=-size), (points, 1, 1))

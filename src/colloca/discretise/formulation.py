@@ -189,7 +189,7 @@ class TermBuilder:
         """
         equations = self.terms[0]
         orders = self.finished().orders
-        jumps = {}
+        jumps: dict[Expr, None] = {}
         for slope in equations.slopes:
             jet = equations.jets[slope.jet]
             axes = [axis for axis in self.base.axes if jet.orders[axis]]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from colloca.arrays import Floats
+from colloca.arrays import Bools, Floats
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.jacobian import term_sizes
 
@@ -120,6 +120,6 @@ class Balance:
         return np.concatenate([largest, sizes[own:]])
 
 
-def _least(numerators: Floats, denominators: Floats, where: Floats) -> Floats:
+def _least(numerators: Floats, denominators: Floats, where: Bools) -> Floats:
     ratios = np.where(where, numerators / np.where(where, denominators, 1), np.inf).min(axis=0, initial=np.inf)
     return np.where(np.isfinite(ratios), ratios, 0.0)

@@ -233,12 +233,12 @@ def _batched(space: Space, points: Points, derivatives: int) -> tuple[Ints, Ints
         for side, cells in enumerate(points.cells.T)
     ]
     rounded = np.round(np.hstack(local), _SAME_PLACE) + 0.0
-    is_cut = space.mesh.cut[points.cells[order[starts]]].any(axis=1)
+    is_cut = np.asarray(space.mesh.cut[points.cells[order[starts]]].any(axis=1))
     alike: dict[bytes | int, list[int]] = {}
     for group, (start, size, cut) in enumerate(zip(starts.tolist(), sizes.tolist(), is_cut.tolist())):
         alike.setdefault(size if cut else rounded[start : start + size].tobytes(), []).append(group)
-    for key in [key for key, groups in alike.items() if isinstance(key, bytes) and len(groups) == 1]:
-        alike.setdefault(int(sizes[alike[key][0]]), []).extend(alike.pop(key))
+    for single in [key for key, groups in alike.items() if isinstance(key, bytes) and len(groups) == 1]:
+        alike.setdefault(int(sizes[alike[single][0]]), []).extend(alike.pop(single))
     sequence: list[int] = []
     runs = []
     for key, groups in alike.items():

@@ -33,7 +33,7 @@ def radau(count: int) -> Radau:
     s = legendre.legroots([*np.zeros(count - 1), 1, -1])
     x = np.concatenate([[-1], np.arcsin(s[:-1] * np.sin(FREQUENCY)) / FREQUENCY, [1]])
     layer = time_layer(count)
-    to_outputs = np.linalg.inv(layer.outputs(x))
+    to_outputs = np.asarray(np.linalg.inv(layer.outputs(x)), float)
     derivative = 2 * (layer.outputs(x[1:], 1) @ to_outputs)[:, 1:]
     values, vectors = np.linalg.eig(derivative)
     kept = values.imag >= 0

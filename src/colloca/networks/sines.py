@@ -37,7 +37,7 @@ class SineLayer:
     def outputs(self, x: Floats, order: int = 0) -> Floats:
         """Their derivatives of that order, shaped (*x.shape, degree + 1)."""
         series = _series(self, order)
-        return legendre.legvander(x, len(series) - 1) @ series
+        return np.asarray(legendre.legvander(x, len(series) - 1) @ series, float)
 
 
 @functools.cache

@@ -78,7 +78,8 @@ class Mesh:
         _, above = self.tree.overlaps(low[None], high[None])
         if np.isin(above, leaves).all():
             ends = ends[np.isin(touched, above)]
-        box, points, weights = gauss_rule(*np.hsplit(np.unique(ends, axis=0), 2), self.order)
+        lows, highs = np.hsplit(np.unique(ends, axis=0), 2)
+        box, points, weights = gauss_rule(lows, highs, self.order)
         cells = np.full(len(points), OUTSIDE)
         for signs in itertools.product((1, -1), repeat=len(fixed)):
             moved = points.copy()

@@ -48,7 +48,7 @@ def surveyed(course: Course) -> Course:
         raise Halt(fault)
     waves = pattern_waves(discretisation, slopes, span)
     while (coarse := discretisation.mesh.widths * waves > CONTROL.phase * degree).any():
-        tree = refined(discretisation, coarse.any(axis=1), coarse / 2)
+        tree = refined(discretisation, np.asarray(coarse.any(axis=1)), coarse / 2)
         discretisation = course.discretised(tree, degree, course.moving.start)
         require_room(discretisation)
     pattern = waves * (np.arange(len(waves)) == waves.argmax())
@@ -95,7 +95,8 @@ def taken_up(course: Course, marched: Marched) -> Progress:
             discretisation.sampled(field, marched.time, rate) for rate in range(max(discretisation.formulation.rates))
         ]
         tracks.append(Track(discretisation, radau(len(slabs[-1].weights) - 1), np.array(state)))
-    return Progress(marched, *tracks)
+    track, reference = tracks
+    return Progress(marched, track, reference)
 
 
 def at_start(course: Course, discretisation: Discretisation, stages: int) -> tuple[Fit, Track]:

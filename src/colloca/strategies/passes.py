@@ -67,10 +67,11 @@ def advance(course: Course, progress: Progress) -> Progress:
             trial = trial.with_jump(start_defect(track, step))
         factor = length_factor(course, trial, between, length)
         tree = track.discretisation.mesh.tree
+        unseen = between.cells
         if factor > CONTROL.most_shrinking or np.linalg.norm(trial.spatial) > trial.temporal:
-            unseen = between.cells | unseen_cells(step.fit.equations, step.vectors, trial.negligible)
+            unseen = unseen | unseen_cells(step.fit.equations, step.vectors, trial.negligible)
             tree = refined_for(step.fit, trial.spatial, unseen)
-        if on_trial and _was_merged(unmerged, track, trial.spatial):
+        if on_trial and (unseen.any() or _was_merged(unmerged, track, trial.spatial)):
             track, on_trial = unmerged, False
             continue
         on_trial = False

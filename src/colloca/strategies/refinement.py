@@ -18,7 +18,7 @@ _FINEST = 1e-10  # of the domain's width or of the distance from 0, below which 
 def dorfler(indicators: Floats, left: float) -> Bools:
     """The fewest cells outside which the indicators sum to no more than `left`, and any that equal the last."""
     ordered = np.sort(indicators)
-    kept = np.searchsorted(np.cumsum(ordered), left, "right")
+    kept = int(np.searchsorted(np.cumsum(ordered), left, "right"))
     return indicators >= 0.99 * ordered[min(kept, len(ordered) - 1)]
 
 

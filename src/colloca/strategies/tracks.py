@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colloca.arrays import Floats, Rng
+from colloca.arrays import Bools, Floats, Rng
 from colloca.assess.indicators import local_errors
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.equations import Equations, Linearisation
@@ -149,7 +149,7 @@ def start_defect(track: Track, step: Step) -> Floats:
     return abs(stages.length) * stages.scheme.nodes[0] * norms_of(track.discretisation, jump)[0]
 
 
-def evolving_entries(discretisation: Discretisation) -> Floats:
+def evolving_entries(discretisation: Discretisation) -> Bools:
     """For each entry of a vector, whether its unknown has a derivative in time."""
     formulation, space = discretisation.formulation, discretisation.space
     rates = np.array(formulation.rates)
