@@ -9,7 +9,10 @@ import numpy as np
 from colloca.arrays import Floats, total
 from colloca.discretise.collocation import Discretisation
 from colloca.discretise.jacobian import MOMENT_WEIGHT, Rows
+from colloca.discretise.magnitudes import sizes_of
 from colloca.training.newton import Fit
+
+_VANISHING = 2e-3  # of its scale: a field below this may be zero by symmetry
 
 
 def squares_by_cell(discretisation: Discretisation, rows: Rows) -> Floats:
@@ -87,8 +90,16 @@ def own_shape(fit: Fit) -> Floats:
 
 def field_indicators(fit: Fit) -> Floats:
     """Each cell's share of the RMS error, in units of the unknowns' scales. They add up to a rough estimate."""
-    local = local_errors(fit.equations.discretisation, fit.rows)
+    local = _smallness(fit) * local_errors(fit.equations.discretisation, fit.rows)
     return local**2 / max(float(np.linalg.norm(local)), 1e-300) + remote_errors(fit, own_shape(fit))[0]
+
+
+def _smallness(fit: Fit) -> float:
+    """The most by which a field is smaller than its scale. A local error hits all alike."""
+    discretisation = fit.equations.discretisation
+    fields = list(discretisation.formulation.fields)
+    shares = (sizes_of(discretisation, fit.vectors) / fit.linearisation.scales)[fields]
+    return 1 / float(shares[shares > _VANISHING].min(initial=1))
 
 
 def imbalance(fit: Fit) -> tuple[float, float]:

@@ -34,7 +34,10 @@ from colloca.training.monitor import OutOfTime
 @dataclass(frozen=True)
 class Policy:
     left: float = 0.3  # the share of the error that stays in unmarked cells
-    aim: float = 0.4  # of the tolerance: marking never aims lower
+    # By the number of coordinates, in units of the tolerance: the least error that marking aims at, and the predicted
+    # one that is worth a judgement. In a solid a level too many costs several times a judgement in vain.
+    aim: tuple[float, ...] = (0.4, 0.4, 0.4, 0.6)
+    hopeful: tuple[float, ...] = (1.0, 1.0, 1.0, 1.4)
     first_rate: float = 0.3  # the error for a unit of the indicators, until it has been measured
     measured_below: float = 0.03  # a larger error says little of that rate
     reference_left: float = 0.5  # the share of the error in cells that the reference does not split
@@ -177,7 +180,8 @@ def _is_due(task: Task, standing: Standing, level: Level, policy: Policy) -> boo
     predicted = max(float(errors.sum()) for errors in standing.forecast.errors(level))
     grown = level.discretisation.space.size > max(policy.growth * standing.judged_size, policy.first_judged)
     suspect = is_free(level) and standing.unjudged > 0
-    return (predicted <= task.tol and not level.unseen.any()) or suspect or grown or standing.unjudged >= policy.levels
+    hopeful = predicted <= policy.hopeful[len(task.formulation.axes)] * task.tol and not level.unseen.any()
+    return hopeful or suspect or grown or standing.unjudged >= policy.levels
 
 
 def _richer(task: Task, level: Level, standing: Standing, policy: Policy) -> Discretisation:
@@ -245,7 +249,7 @@ def _next_tree(task: Task, level: Level, forecast: Forecast, mode_residuals: Flo
     predicted = [np.nan_to_num(errors) for errors in forecast.errors(level)]
     worst = max(float(errors.sum()) for errors in predicted)
     for errors in predicted:
-        left = max(policy.left * worst, min(policy.aim * task.tol, 0.7 * worst))
+        left = max(policy.left * worst, min(policy.aim[len(task.formulation.axes)] * task.tol, 0.7 * worst))
         if errors.sum() > left and not (level.unseen.any() and worst < task.tol):
             marked |= dorfler(errors, left)
     if mode_residuals is not None:
