@@ -130,6 +130,16 @@ def test_channel_flow_with_a_zero_field_and_partial_periodicity():
     assert np.abs(solution("v", **points)).max() < 1e-5
 
 
+def test_a_value_on_a_periodic_face_is_held():
+    problem = Problem(
+        unknowns="u",
+        equations="laplace(u) = -sin(x + 1)",
+        conditions=["periodic in x", "dn(u) = 0 on boundary", "u = 2 + sin(1) at x = 0"],
+        domain={"x": (0, "2*pi"), "y": (0, 1)},
+    )
+    assert_solves(problem, {"u": lambda x, y: 2 + np.sin(x + 1)}, 1e-5)
+
+
 def test_constant_solution():
     solution = colloca.solve(heat(conditions=["u = 300 at t = 0", "u = 300 on boundary"]), tol=1e-6)
     assert solution(t=0.7, x=0.4) == pytest.approx(300, rel=1e-6)

@@ -26,7 +26,7 @@ OUT_OF_MEMORY = Diagnosis(
 RESONANCE = Diagnosis(
     "not-unique",
     "The problem has no unique solution: the equation sits at an eigenvalue of the cube, so a product of waves in the "
-    "components can be added at no cost. Move the coefficient of the unknown off that value, or change the cube's size.",
+    "components can be added at no cost. Move the unknown's coefficient off that value, or change the cube's size.",
 )
 _GROWTH = 100.0  # of an unknown, beyond which steps that shrink to nothing mean that it has no bound
 

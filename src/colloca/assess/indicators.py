@@ -24,8 +24,8 @@ def squares_by_cell(discretisation: Discretisation, rows: Rows) -> Floats:
         if not block.term.is_global:
             squares = block.site.by_group(np.sum(own**2, axis=0))
             shares = volumes[block.site.cells] / volumes[block.site.cells].sum(axis=1, keepdims=True)
-            for total, by_group in zip(found, squares):
-                total += np.bincount(block.site.cells.ravel(), (by_group[:, None] * shares).ravel(), len(total))
+            for by_cell, by_group in zip(found, squares):
+                by_cell += np.bincount(block.site.cells.ravel(), (by_group[:, None] * shares).ravel(), len(by_cell))
     return found
 
 
@@ -38,8 +38,8 @@ def residual_centres(discretisation: Discretisation, rows: Rows) -> Floats:
         squares = np.sum(own**2, axis=(0, 1))
         for side, owners in enumerate(points.cells.T) if not block.term.is_global else ():
             local = cells.local(points.points + side * points.wrap, owners)
-            for total, factor in zip(sums, [1.0, *local.T]):
-                total += np.bincount(owners, squares * factor, len(cells))
+            for by_cell, factor in zip(sums, [1.0, *local.T]):
+                by_cell += np.bincount(owners, squares * factor, len(cells))
     return (sums[1:] / np.maximum(sums[0], 1e-300)).T
 
 
