@@ -1,6 +1,7 @@
 """The verdict on a solution on cells: its fields, its outputs, and whether the problem is well posed at all."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -61,15 +62,23 @@ class Judgement:
 
 def judge_fields(problem: Problem, field: CellField, reference: CellField, accuracy: Accuracy, tol: float) -> Judgement:
     """With the outputs, unless the fields are too far off for those to mean anything."""
-    usable = accuracy.relative <= USABLE
+    relative = accuracy.relative
+    findings: dict[str, Any] = {"error_factor": accuracy.factor}
+    if problem.scope.parameters and relative <= USABLE:
+        from colloca.assess.members import worst_member
+
+        member = worst_member(problem, field, reference, accuracy)
+        relative = max(relative, member.error) if np.isfinite(member.error) else np.inf
+        findings["worst_parameters"] = member.parameters
+    usable = relative <= USABLE
     # Quadrature need not be far more accurate than the fields are.
-    within = max(tol, _QUADRATURE_SHARE * accuracy.relative)
+    within = max(tol, _QUADRATURE_SHARE * relative)
     outputs = assess_outputs(problem, field, reference, accuracy.factor, within) if usable else None
     infinite = tuple(diagnosis.unbounded_output(name) for name, each in (outputs or {}).items() if each.unbounded)
-    verdict = Verdict("inaccurate", accuracy.relative, infinite)
-    outcome = Outcome(field, verdict, {"error_factor": accuracy.factor}, reference=reference, outputs=outputs)
+    verdict = Verdict("inaccurate", relative, infinite)
+    outcome = Outcome(field, verdict, findings, reference=reference, outputs=outputs)
     errors = {name: relative_error(each) for name, each in (outputs or {}).items() if not each.unbounded}
-    return Judgement(outcome, accuracy.relative, errors, accuracy.contraction)
+    return Judgement(outcome, relative, errors, accuracy.contraction)
 
 
 def with_outputs(problem: Problem, outcome: Outcome, tol: float) -> Outcome:

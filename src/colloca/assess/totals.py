@@ -57,7 +57,9 @@ class Totals:
             old * self.local + new * locals_[0] ** 2,
             old * self.reference_local + new * locals_[1] ** 2,
             self.unshown,
-            self.farthest if discretisation.formulation.axes else np.maximum(self.farthest, np.sqrt(squared_distance)),
+            self.farthest
+            if any(discretisation.formulation.orders)
+            else np.maximum(self.farthest, np.sqrt(squared_distance)),
         )
 
     def accuracy(self, count: int) -> Accuracy:

@@ -117,8 +117,10 @@ def formulate(problem: Problem, time: int | None) -> Formulation:
     """For marching in `time`, which leaves the initial conditions out, or for cells over every coordinate."""
     scope = problem.scope
     axes = tuple(axis for axis in range(len(problem.coordinates)) if axis != time)
-    if scope.vector or scope.parameters or len(axes) > MOST_AXES:
-        raise Unsuited("more than three coordinates, or a range of constants")
+    if scope.vector or len(axes) > MOST_AXES:
+        raise Unsuited("more than three coordinates")
+    if scope.parameters and len(problem.coordinates) > MOST_AXES:  # a trained network is then the faster
+        raise Unsuited("more than three coordinates and parameters in all")
     fields = tuple(k for k in range(len(problem.unknowns)) if set(axes) <= set(scope.axes(k)))
     lumped = tuple(k for k in range(len(problem.unknowns)) if k not in fields)
     if not fields or any(set(axes) & set(scope.axes(k)) for k in lumped):

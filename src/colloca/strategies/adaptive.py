@@ -41,7 +41,7 @@ class Policy:
     first_rate: float = 0.3  # the error for a unit of the indicators, until it has been measured
     measured_below: float = 0.03  # a larger error says little of that rate
     reference_left: float = 0.5  # the share of the error in cells that the reference does not split
-    reference_cells: float = 0.12  # but it splits at most this share of the cells, and at least one
+    reference_cells: tuple[float, ...] = (0.12, 0.12, 0.12, 0.05)  # but it splits at most this share, and at least one
     smooth: float = 0.04  # a contraction below which more outputs serve better than more cells
     growth: float = 5.0  # in the weights, after which the solution is judged in any case
     first_judged: int = 5000  # weights
@@ -189,7 +189,7 @@ def _richer(task: Task, level: Level, standing: Standing, policy: Policy) -> Dis
     discretisation = level.discretisation
     marked = np.zeros(len(level.indicators), bool)
     for errors in standing.forecast.errors(level):
-        unmarked = np.sort(errors)[: int((1 - policy.reference_cells) * len(errors))].sum()
+        unmarked = np.sort(errors)[: int((1 - policy.reference_cells[len(task.formulation.axes)]) * len(errors))].sum()
         marked |= dorfler(errors, max(policy.reference_left * errors.sum(), unmarked))
     shares = where_to_cut(discretisation, level.vectors, level.scales, level.centres)
     degree = discretisation.degree + REFERENCE_DEGREES[len(task.formulation.axes)]

@@ -103,7 +103,7 @@ def length_factor(course: Course, trial: Trial, between: Passing, length: float)
     can_shrink = length > 100 * CONTROL.shortest * max(abs(equations.stages.time), course.span)
     if can_shrink and (between.of_sources or between.of_unknowns > trial.negligible):
         return 0.4
-    if factor * length > CONTROL.finest_for_growth * course.span or not course.task.formulation.axes:
+    if factor * length > CONTROL.finest_for_growth * course.span or not any(course.task.formulation.orders):
         longest = _longest_for_growth(course, trial.step)
         factor = min(factor, max(longest / length, CONTROL.most_shrinking))
         factor = max(factor, CONTROL.safety) if factor > 0.5 else factor
@@ -118,7 +118,7 @@ def _longest_for_growth(course: Course, step: Step) -> float:
     roots = course.moving.direction * frozen_roots(equations.discretisation, slopes, np.zeros(dimension))
     reach = CONTROL.e_folds * len(step.vectors)
     finest = CONTROL.finest_for_growth * course.span
-    if not dimension:
+    if not any(course.task.formulation.orders):
         grows = roots.real * course.span > 1
         rings = (roots.real * course.span > -1) & (np.abs(roots) * finest < reach)  # and may be pumped
         return float(reach / np.abs(roots[grows | rings]).max(initial=1e-300))
