@@ -2,7 +2,8 @@
 
     python benchmarks/race/run.py [COURSE ...] [--peers FOLDER] [--only LIBRARY ...]
 
-The other libraries are installed into an environment of their own. Results gather in results.json in that folder.
+The other libraries are installed into an environment of their own. Results gather in results.json in that folder,
+and are drawn in race.png.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from courses import COURSES, error
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent))
-from common import COMMAND, row, timed  # noqa: E402
+from common import COMMAND, PEERS, PINN_LIBRARIES, python_with, row, timed  # noqa: E402
 
 TOLERANCES = {"helmholtz": 1e-6, "advection": 1e-5, "burgers": 1e-4, "fisher": 1e-4, "spiral": 1e-4, "hole": 1e-4}
 SEARCH = {"linesearch": "armijo", "adaptive_matrix_regularization": True}
@@ -52,15 +53,6 @@ ENTRIES = {
     "spiral": {"scimba": network([16, 16], "tanh", 1, 600)},
     "hole": {"scimba": network([16, 16], "tanh", 2, 800)},
 }
-
-
-def install(folder: Path) -> Path:
-    python = folder / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        for packages in ["torch==2.13.0"], ["deepxde==1.15.0", "jinns==1.10.2", "scimba==1.4.1"]:
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-    return python
 
 
 def peer(python: Path, library: str, course: str, seed: int) -> dict:
@@ -140,13 +132,15 @@ def plot(results: dict, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("courses", nargs="*", default=list(TOLERANCES))
-    parser.add_argument("--peers", type=Path, default=HERE.parents[1] / ".peers")
+    parser.add_argument("--peers", type=Path, default=PEERS)
     parser.add_argument("--only", nargs="*")
     parser.add_argument("--judge", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.judge:
         return judge(options.courses[0], options.judge)
-    python, file = install(options.peers.absolute()), options.peers / "results.json"
+    python = None if options.only == ["colloca"] else python_with(PINN_LIBRARIES, options.peers)
+    options.peers.mkdir(exist_ok=True)
+    file = options.peers / "results.json"
     results = json.loads(file.read_text()) if file.exists() else {}
     for course in options.courses:
         found = results.setdefault(course, {})
@@ -160,7 +154,7 @@ def main() -> None:
             file.write_text(json.dumps(results))
     report(results)
     if all(course in results for course in TOLERANCES):
-        plot(results, HERE.parents[1] / "docs" / "images" / "race.png")
+        plot(results, options.peers / "race.png")
 
 
 if __name__ == "__main__":
