@@ -31,7 +31,7 @@ conditions = ["[u, v] = [16*x^2*(1 - x)^2, 0] on top", "[u, v] = [0, 0] elsewher
 domain = { x = [0, 1], y = [0, 1] }
 """
 TEXTS = {"cantilever": PARTS["cantilever"].problem(), "heat-sink": PARTS["heat-sink"].problem(), "cavity": CAVITY}
-TOLERANCES = {"cantilever": 1e-4, "heat-sink": 1e-3, "cavity": 1e-2, "burgers": 1e-4, "allen-cahn": 1e-3}
+TOLERANCES = {"cantilever": 1e-4, "heat-sink": 1e-3, "cavity": 1e-2, "burgers": 1e-6, "allen-cahn": 1e-5}
 
 
 @dataclass(frozen=True)
