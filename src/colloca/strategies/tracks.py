@@ -101,6 +101,8 @@ def take_step(
         guided = time_layer(len(guide) - 1).outputs(2 * np.append(0, track.scheme.nodes) - 1) @ guide
         start = guided[1:] + evolving_entries(discretisation) * (track.state[0] - guided[0])
     fit = gauss_newton(equations, start, effort, pause, old)
+    if fit and not fit.steps and not np.isfinite(allowed).all():  # its rows are still those of the state at rest
+        fit = gauss_newton(equations, fit.vectors + fit.step, effort, pause, fit.linearisation)
     if not (fit and fit.converged) and track.last and not equations.linear:  # the extrapolation may have misled it
         fit = gauss_newton(
             equations, replace(track, last=None).predicted(length), replace(effort, factorisations=1), pause
