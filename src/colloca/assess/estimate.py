@@ -78,7 +78,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
     """The evidence on `candidate`, and a better solution of the same system that was found on the way."""
     sampler.consider(hidden_layers(candidate, sampler.system, sampler.rng))
     fit = enrich(candidate, sampler)
-    witness, held_out, remaining = fit.trial, fit.held_out, fit.misfit
+    witness, held_out, remaining = fit.trial, fit.held_out, fit.validation_residual
     # One wild point must not make the witness look like a great improvement.
     misfit = min(held_out.norm(candidate), fit.batch.norm(candidate))
     stability, mode, response = _stability(fit, sampler)
@@ -110,7 +110,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
 
     # While the witness removes most of the residual, what is left causes error at about the same rate. At any
     # stationary point it removes little and moves little, however wrong both are; then only the worst case is safe.
-    share = min(remaining, fit.misfit) / max(misfit, 1e-300)
+    share = min(remaining, fit.validation_residual) / max(misfit, 1e-300)
     usual = 2 * apart(answer - local) / max(misfit, 1e-300)
     worst_case = response + witness.scale
     caution = np.clip((share - 0.25) / 0.5, 0, 1)
@@ -123,7 +123,7 @@ def examine(candidate: Trial, sampler: GuidedSampler, legacy: Legacy | None = No
         witness,
         distance=apart(answer - truth),
         doubt=np.hypot(rate * remaining, inherited) + fit.unsettled,
-        added=SAFETY * apart(answer - local) + rate * min(remaining, fit.misfit) + fit.unsettled,
+        added=SAFETY * apart(answer - local) + rate * min(remaining, fit.validation_residual) + fit.unsettled,
         mean=probes.by_slice(truth, np.mean),
         deviation=probes.deviation(truth),
         misfit=misfit,

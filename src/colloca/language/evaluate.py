@@ -1,7 +1,7 @@
 """Expressions to numbers, by walking the tree. No source code is generated."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -33,34 +33,6 @@ def evaluate(node: Expr, known: dict[Expr, Array], xp: ModuleType = np) -> Array
         else:
             known[node] = _operation(node, xp)([evaluate(argument, known, xp) for argument in node.args])
     return known[node]
-
-
-def flattened(nodes: Sequence[Expr], xp: ModuleType) -> Callable[[Array], list[Array]]:
-    """A function from the coordinates, a row each, to the values of `nodes`, which have no other leaves.
-
-    On a few hundred points, walking a tree costs several times its arithmetic. Here it is walked only once.
-    """
-    places: dict[Expr, int] = {}
-    steps: list[tuple[Operation, list[int]]] = []
-
-    def place(node: Expr) -> int:
-        if node not in places:
-            if isinstance(node, Coordinate):
-                steps.append((lambda arguments: arguments[0][node.place], [0]))
-            else:
-                steps.append((_operation(node, xp), list(map(place, node.args))))
-            places[node] = len(steps)
-        return places[node]
-
-    wanted = list(map(place, nodes))
-
-    def values(coordinates: Array) -> list[Array]:
-        found = [coordinates]
-        for operation, sources in steps:
-            found.append(operation([found[source] for source in sources]))
-        return [found[source] for source in wanted]
-
-    return values
 
 
 def _operation(node: Expr, xp: ModuleType) -> Operation:

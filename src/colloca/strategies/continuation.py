@@ -23,8 +23,8 @@ def continue_to(refiner: Refiner, grow: Callable[[], bool]) -> bool:
         sampler.system = system.weakened(strength, base)
         fit = enrich(runner.trial, sampler, guide)
         monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
-        if fit.misfit < max(5 * _COARSE, min(2 * misfit, 0.1)):
-            guide, reached, misfit = fit.trial, strength, fit.misfit
+        if fit.validation_residual < max(5 * _COARSE, min(2 * misfit, 0.1)):
+            guide, reached, misfit = fit.trial, strength, fit.validation_residual
         elif guide:
             ratio **= 0.5
         failed = guide is not fit.trial

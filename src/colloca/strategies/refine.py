@@ -205,9 +205,11 @@ class Refiner:
             runner.trial = fitted(runner.trial, self.guide, self.system, self.job.rng, self.monitor)
         runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), runner.steps, self.monitor)
         fit = enrich(runner.trial, self.sampler, guide)
-        if (self.guide or (self.job.objective and fit.misfit < 0.01)) and fit.misfit < self.guide_misfit:
-            self.guide, self.guide_misfit = fit.trial, fit.misfit
-        self.latest, misfit = fit.trial, fit.misfit
+        if (
+            self.guide or (self.job.objective and fit.validation_residual < 0.01)
+        ) and fit.validation_residual < self.guide_misfit:
+            self.guide, self.guide_misfit = fit.trial, fit.validation_residual
+        self.latest, misfit = fit.trial, fit.validation_residual
         if self.job.objective and misfit < 0.01:
             runner.trial = with_constants(runner.trial, fit.trial, self.job.objective)
         self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)

@@ -12,11 +12,15 @@ from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.series import spread
 from colloca.linalg.damped import Orthogonal, orthogonal
 from colloca.networks.trial import Trial, values
+from colloca.training.damping import Attempt, search_damping
 
 DAMPING = 1e-10
 _STEPS = 14
 _FARTHEST = 1.0  # that a constant's logarithm moves in a step
 _CLOSE = 0.03  # a step that changes the fields by less than this share of their size needs no search
+_SHARES = (1.0, 0.5, 0.2, 0.05, 0.01)  # of a step, in the order tried
+_CORRECTIONS = 4  # of second order, on each
+_LINEAR = 0.05  # a residual within this share of its linear model needs no further correction
 
 
 def settle(
@@ -112,18 +116,24 @@ def _advanced(
     trial: Trial, step: Array, residual: Array, slope: Array, batch: Batch, factors: Orthogonal
 ) -> Trial | None:
     """A share of the step that lowers the residual, once what it does to the nonlinear terms is undone."""
-    for share in (1, 0.5, 0.2, 0.05, 0.01):
-        moved, best, least = trial.moved(share * step), None, np.linalg.norm(residual) * (1 + 1e-12)
-        for _ in range(4):
-            if (norm := np.linalg.norm(left := batch.residual(moved))) < least:
-                best, least = moved, norm
-            surprise = left - residual - share * slope
-            if not np.isfinite(norm) or np.linalg.norm(surprise) < 0.05 * norm:
+    target = float(np.linalg.norm(residual)) * (1 + 1e-12)
+
+    def attempt(share: float) -> Attempt[Trial]:
+        moved = trial.moved(share * step)
+        best = Attempt(moved, np.inf, target)
+        for _ in range(_CORRECTIONS):
+            left = batch.residual(moved)
+            norm = float(np.linalg.norm(left))
+            if norm < best.residual:
+                best = Attempt(moved, norm, target)
+            nonlinear = left - residual - share * slope
+            if not np.isfinite(norm) or np.linalg.norm(nonlinear) < _LINEAR * norm:
                 break
-            moved = moved.moved(factors.solve(surprise)[0])
-        if best:
-            return best
-    return None
+            moved = moved.moved(factors.solve(nonlinear)[0])
+        return best
+
+    best = search_damping(attempt, _SHARES)
+    return best.result if best.residual < target else None
 
 
 def freedoms(objective: Objective, batch: Batch, factors: Orthogonal, jacobian: Array) -> list[float]:

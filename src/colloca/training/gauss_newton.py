@@ -2,17 +2,47 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Array
+from colloca.arrays import Array, Floats
 from colloca.discretise.batch import Batch
 from colloca.linalg.damped import ChunkedEquations, Equations, NormalEquations
 from colloca.linalg.machine import Machine, in_use
 from colloca.networks.trial import Trial
+from colloca.training.damping import Attempt, search_damping
 
 _PROBE = 0.1  # the share of a step over which the residual's curvature is measured
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the damping λ changes. The values are empirical."""
+
+    first: float = 0.1
+    restart: float = 0.01  # the least after the network or the problem has changed
+    attempts: int = 12  # on one Jacobian
+    rejected: float = 2.5  # the factor on λ after a step that does not lower the residual
+    most: float = 1.0  # that is kept when no attempt does
+
+    @staticmethod
+    def accepted(gain_ratio: float) -> float:
+        """The factor on λ after a step that lowered ‖r‖² by this share of what its linear model predicted."""
+        if gain_ratio > 0.75:
+            return 0.35
+        return 0.7 if gain_ratio > 0.4 else 1.2
+
+
+SCHEDULE = Schedule()
+
+
+class _Step(NamedTuple):
+    trial: Trial
+    residual: Floats
+    predicted: Floats  # r + Jv
+    damping: float
 
 
 def form_for(machine: Machine, rows: int, size: int) -> str:
@@ -26,12 +56,12 @@ def form_for(machine: Machine, rows: int, size: int) -> str:
 
 
 class GaussNewton:
-    def __init__(self, damping: float = 0.1) -> None:
+    def __init__(self, damping: float = SCHEDULE.first) -> None:
         self.damping = damping
         self._compiled: dict[Hashable, Any] = {}
 
     def restart(self) -> None:
-        self.damping = max(self.damping, 0.01)
+        self.damping = max(self.damping, SCHEDULE.restart)
 
     def advance(self, trial: Trial, batch: Batch, steps: int) -> tuple[Trial, Array]:
         for _ in range(steps):
@@ -63,18 +93,32 @@ class GaussNewton:
     def _step(self, trial: Trial, batch: Batch) -> tuple[Trial, Array]:
         residual, equations = self._linearised(trial, batch)
         before = float(np.linalg.norm(residual))
-        for _ in range(12):
-            if equations.factor(self.damping):
-                velocity = equations.solve(residual)
-                slope = equations.times(velocity)
-                curvature = 2 / _PROBE * ((batch.residual(trial.moved(_PROBE * velocity)) - residual) / _PROBE - slope)
-                moved = trial.moved(velocity + equations.solve(curvature) / 2)
-                left = batch.residual(moved)
-                after = np.linalg.norm(left)
-                if after < before:
-                    gain = (before**2 - after**2) / (before**2 - np.sum((residual + slope) ** 2))
-                    self.damping *= 0.35 if gain > 0.75 else 0.7 if gain > 0.4 else 1.2
-                    return moved, left
-            self.damping *= 2.5
-        self.damping = min(self.damping, 1.0)
-        return trial, residual
+
+        def attempt(damping: float) -> Attempt[_Step | None]:
+            if not equations.factor(damping):
+                return Attempt(None, math.inf, before)
+            step = _accelerated(trial, batch, residual, equations, damping)
+            return Attempt(step, float(np.linalg.norm(step.residual)), before)
+
+        dampings = self.damping * SCHEDULE.rejected ** np.arange(SCHEDULE.attempts + 1)
+        best = search_damping(attempt, dampings[:-1].tolist())
+        step = best.result
+        if step is None or not best.residual < before:
+            self.damping = min(float(dampings[-1]), SCHEDULE.most)
+            return trial, residual
+        gain_ratio = (before**2 - best.residual**2) / (before**2 - np.sum(step.predicted**2))
+        self.damping = step.damping * SCHEDULE.accepted(gain_ratio)
+        return step.trial, step.residual
+
+
+def _accelerated(trial: Trial, batch: Batch, residual: Floats, equations: Equations, damping: float) -> _Step:
+    """The step v + a/2, where (JᵀJ + λ²I)v = -Jᵀr and (JᵀJ + λ²I)a = -Jᵀr″.
+
+    r″ = (2/h)((r(w + hv) - r(w))/h - Jv) is the residual's second derivative along v.
+    """
+    velocity = equations.solve(residual)
+    slope = equations.times(velocity)
+    probed = batch.residual(trial.moved(_PROBE * velocity))
+    curvature = 2 / _PROBE * ((probed - residual) / _PROBE - slope)
+    moved = trial.moved(velocity + equations.solve(curvature) / 2)
+    return _Step(moved, batch.residual(moved), residual + slope, damping)
