@@ -1,7 +1,8 @@
 """What one time window teaches the next: which network leads, with what weights, and how long the window can be."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,52 +11,80 @@ from colloca.discretise.system import System
 from colloca.networks.mlp import MLP, PERIODIC_SHARE
 from colloca.networks.taylor import plan_for
 from colloca.networks.trial import Trial
-from colloca.strategies.refine import Refiner, Runner
-from colloca.training.gauss_newton import GaussNewton
+from colloca.strategies.race import Runner
+from colloca.strategies.refine import Refiner
+from colloca.training.gauss_newton import SCHEDULE
 
+# All are empirical.
 EFFORT = 70  # on one window, before it is shortened
+_AMPLE = 0.03  # of the goal: a network with a smaller error is larger than it need be
+_HOPE = 3.0  # the factor by which a network that did not lead is expected to do better on the next window
+_LEAST_EXPECTED = 1e-5  # of its residual
+_WARM_STEPS = 10
+_LEAST_BAND = 0.4  # the share of its frequencies that an axis of space keeps
 
 
-def hand_over(earlier: Refiner, refiner: Refiner) -> None:
-    """The last window's leader goes first, and the other network gets its turn if the leader falters."""
-    refiner.rate = earlier.rate
-    leader = earlier.leader if earlier.done else min(earlier.runners, key=lambda runner: runner.misfit)
-    # A network that grew for one hard window need not slow down all the rest.
-    needs_size = earlier.excess(earlier.best) > 0.03 and not leader.spectral
-    for old, new in zip(earlier.runners, refiner.runners):
-        new.misfit = 0.0 if old is leader else max(old.misfit / 3, 1e-5)
-        if old.effort and (old.trial.size == new.trial.size or (old is leader and needs_size)):
-            _warm(old, new, old is leader)
+@dataclass(frozen=True)
+class Lesson:
+    runners: tuple[Runner, ...]
+    leader: int  # its place among them
+    needs_size: bool  # a network that grew for one hard window need not slow down all the rest
+    error_rate: float
 
 
-def _warm(old: Runner, new: Runner, leads: bool) -> None:
+def lesson_from(refiner: Refiner) -> Lesson:
+    runners = tuple(refiner.runners)
+    closest = min(range(len(runners)), key=lambda place: runners[place].expected_residual)
+    leader = refiner.leader if refiner.done else closest
+    needs_size = refiner.excess(refiner.best) > _AMPLE and not runners[leader].spectral
+    return Lesson(runners, leader, needs_size, refiner.error_rate)
+
+
+def taught(fresh: Sequence[Runner], lesson: Lesson) -> list[Runner]:
+    """The next window's runners. The last leader goes first, and the others get their turn if it falters."""
+    runners = []
+    for place, (old, new) in enumerate(zip(lesson.runners, fresh)):
+        leads = place == lesson.leader
+        reusable = old.effort and (old.trial.size == new.trial.size or (leads and lesson.needs_size))
+        expected = 0.0 if leads else max(old.expected_residual / _HOPE, _LEAST_EXPECTED)
+        runners.append(replace(_warmed(new, old, leads) if reusable else new, expected_residual=expected))
+    return runners
+
+
+def _warmed(new: Runner, old: Runner, leads: bool) -> Runner:
     if old.spectral and leads:  # waves that fitted one window suit the next
-        new.trial = replace(new.trial, weights=old.trial.weights)
-    elif not old.spectral and old.trial.box.dimension > 1:  # fronts keep their places and speeds
-        new.trial = old.trial.reframed(new.trial.box, new.trial.offset, new.trial.scale)
-        new.steps, new.optimiser = 10, GaussNewton(0.01)
+        return replace(new, trial=replace(new.trial, weights=old.trial.weights))
+    if not old.spectral and old.trial.box.dimension > 1:  # fronts keep their places and speeds
+        trial = old.trial.reframed(new.trial.box, new.trial.offset, new.trial.scale)
+        return replace(new, trial=trial, steps=_WARM_STEPS, damping=SCHEDULE.restart)
+    return new
 
 
 def ease(refiner: Refiner) -> float:
-    """How much longer the next window can be, from the margin and the effort of this one."""
+    """How much longer the next window can be, from the margin in digits and the effort of this one."""
     evidence = refiner.conclude()
+    leader = refiner.runners[refiner.leader]
     margin = -math.log10(min(max(refiner.excess(evidence), 1e-6), 1)) - 2 * (len(evidence.candidate.tangents) > 1)
     # A band of waves runs out abruptly, whereas a deep network only slows down.
-    if refiner.leader.spectral:
+    if leader.spectral:
         return 1 + 0.08 * (margin - 0.5) * (1 if refiner.effort < EFFORT / 2 else 0.3)
-    return min(2.0, 1 + 0.15 * margin + 0.5 * (1 - min(refiner.leader.effort / EFFORT, 1)))
+    return min(2.0, 1 + 0.15 * margin + 0.5 * (1 - min(leader.effort / EFFORT, 1)))
 
 
-def give_band_to_time(refiner: Refiner, time: int) -> float:
-    """Trade the frequencies that the waves do not need in space for more in time. Returns the factor on those."""
-    trial, network = refiner.leader.trial, refiner.leader.trial.network
+def with_band_in_time(lesson: Lesson, refiner: Refiner, time: int) -> tuple[Lesson, float]:
+    """Trade the frequencies that the waves do not need in space for more in time. Also returns the factor on those."""
+    runners = list(lesson.runners)
+    trial = runners[refiner.leader].trial
+    network = trial.network
     if type(network) is not MLP or not network.spectral or network.stretch or refiner.job.network:
-        return 1.0
+        return lesson, 1.0
     band = network.sharpness * np.where(network.periodic, PERIODIC_SHARE * np.pi, 1.0)
-    factors = np.clip((_frequencies(refiner.conclude().witness, refiner.system, refiner.job.rng) + 1) / band, 0.4, 1)
+    needed = _frequencies(refiner.conclude().witness, refiner.system, refiner.job.rng) + 1
+    factors = np.clip(needed / band, _LEAST_BAND, 1)
     factors[time] = 1 / np.prod(np.delete(factors, time))
-    refiner.leader.trial = replace(trial, weights=network.quickened(trial.weights, factors))
-    return float(factors[time])
+    quickened = replace(trial, weights=network.quickened(trial.weights, factors))
+    runners[refiner.leader] = replace(runners[refiner.leader], trial=quickened)
+    return replace(lesson, runners=tuple(runners)), float(factors[time])
 
 
 def _frequencies(trial: Trial, system: System, rng: Rng) -> Array:

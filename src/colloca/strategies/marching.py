@@ -16,8 +16,8 @@ from colloca.geometry.box import Box
 from colloca.networks.trial import Windows
 from colloca.problem.evolution import Evolution
 from colloca.strategies import handover
-from colloca.strategies.refine import NOISE, Job, Refiner
-from colloca.strategies.remedies import Remedies
+from colloca.strategies.race import Job
+from colloca.strategies.refine import NOISE, Refiner
 from colloca.strategies.state import UNFINISHED, State
 
 _ROUGH = 0.01  # a misfit above this is a window too long to get a grip on
@@ -27,11 +27,9 @@ _SHARE = 0.4  # of the tolerance, for the error that one of several windows adds
 class March:
     """One pass through time."""
 
-    def __init__(
-        self, job: Job, moving: Evolution, tol: Callable[[float], float], loosest: float, remedies: Remedies
-    ) -> None:
+    def __init__(self, job: Job, moving: Evolution, tol: Callable[[float], float], loosest: float) -> None:
         """`tol` gives the tolerance for the error that is added at each time. `loosest` is that of the whole solve."""
-        self.job, self.moving, self.tol, self.loosest, self.remedies = job, moving, tol, loosest, remedies
+        self.job, self.moving, self.tol, self.loosest = job, moving, tol, loosest
         self.system, self.natural, self.rng, self.monitor = job.system, job.natural, job.rng, job.monitor
         self.now, self.span = moving.start, abs(moving.end - moving.start)
         self.parts: list[Evidence] = []
@@ -65,15 +63,18 @@ class March:
             else:
                 ceiling = 0.7 * tried if length < tried else 1.2 * ceiling
                 length = min(handover.ease(refiner) * length, max(ceiling, length))
-                length *= handover.give_band_to_time(refiner, self.moving.axis) if len(self.parts) == 1 else 1
-                refiner = self._window(self.span if self.monitor.expired else length, refiner)
+                lesson = handover.lesson_from(refiner)
+                if len(self.parts) == 1:
+                    lesson, factor = handover.with_band_in_time(lesson, refiner, self.moving.axis)
+                    length *= factor
+                refiner = self._window(self.span if self.monitor.expired else length, lesson)
 
     def _resumed(self, state: State) -> Refiner | None:
         """Take over the accurate windows of an earlier solve, and the one that it was working on if that is next."""
         self.parts = state.within(self.tol(self.now), self.natural)
         self.parts = [part for part in self.parts if self._far_end(part.candidate.box) != self.moving.end]
         self.now = self._far_end(self.parts[-1].candidate.box) if self.parts else self.now
-        trained = any(record["effort"] and record["misfit"] < _ROUGH for record in state.records)
+        trained = any(record["effort"] and record["validation_residual"] < _ROUGH for record in state.records)
         if not trained or len(self.parts) < len(state.parts):
             return None
         refiner = self._window(float(state.trials[0].box.width[self.moving.axis]))
@@ -109,30 +110,35 @@ class March:
         length = abs(self._stop() - self.now)
         while not tried or (length > 10 * self._shortest() and not self.monitor.expired):
             tried.append(refiner := self._window(length))
-            refiner.round(refiner.runners[0])
-            least = min(each.misfit for each in tried)
-            plateau = len(tried) > 3 and self.system.box.dimension > 1 and least > 0.5 * tried[-3].misfit
+            refiner.probe()
+            least = min(each.validation_residual for each in tried)
+            plateau = len(tried) > 3 and self.system.box.dimension > 1 and least > 0.5 * tried[-3].validation_residual
             # Over a vector coordinate an untrained network has no grip on any window.
             if least < _ROUGH or plateau or refiner.done or self.system.problem.domain.bulk:
                 break
             length /= 3
-        refiner = next(each for each in tried if each.done or each.misfit <= max(_ROUGH, 1.5 * least))
+        refiner = next(each for each in tried if each.done or each.validation_residual <= max(_ROUGH, 1.5 * least))
         # With no grip on any, something in space is the obstacle, and a short window leaves the network free for it.
         return tried[min(2, len(tried) - 1)] if least > 0.1 and refiner is tried[0] else refiner
 
     def _solve(self, refiner: Refiner) -> Refiner:
         """Shorten the window while that helps, and work harder on it when it does not."""
-        effort, before, self.current = handover.EFFORT, math.inf, refiner
-        while not (refiner.run(effort) or refiner.stuck or self.monitor.expired):
-            length, misfit = self._length(refiner), refiner.misfit
+        self.current = refiner
+        effort, before, remedies = handover.EFFORT, math.inf, False
+        while not (refiner.run(effort, remedies) or refiner.stuck or self.monitor.expired):
+            length, misfit = self._length(refiner), refiner.validation_residual
             if length <= self._shortest() or (self._behind(length) and refiner.conclude().trusted):
                 break
             # The first window was chosen by trying shorter ones, so a poor start is no reason to shorten it.
             if misfit < before / 2 or (misfit > _ROUGH and self.parts):
                 self.monitor.decide("halved the window", f"its residual stayed at {misfit:.0e}")
-                refiner, before = self._window(length / 2, refiner), misfit
+                refiner = self._window(length / 2, handover.lesson_from(refiner))
+                before = misfit
+                remedies = False
             else:
-                effort, before, refiner.remedy = 3 * effort, misfit / 10, self.remedies
+                effort *= 3
+                before = misfit / 10
+                remedies = True
         return refiner
 
     def _behind(self, length: float) -> bool:
@@ -140,8 +146,8 @@ class March:
         done = (abs(self.now - self.moving.start) + length) / self.span
         return self.monitor.seconds > self.monitor.limit * (0.25 + 0.7 * done)
 
-    def _window(self, length: float, earlier: Refiner | None = None) -> Refiner:
-        """A window from now on, whose networks start from those of an `earlier` one."""
+    def _window(self, length: float, lesson: handover.Lesson | None = None) -> Refiner:
+        """A window from now on, whose networks start from the `lesson` of an earlier one."""
         axis, left = self.moving.axis, abs(self._stop() - self.now)
         if left < 4 * length:  # even the last windows out, rather than leave a sliver
             length = left / math.ceil(left / length / 1.08)
@@ -169,6 +175,6 @@ class March:
         scales = Scales(expected.offset, np.maximum(expected.scale, floor))
         refiner = Refiner(self.job, system, scales, goal, floor, legacy)
         self.current = refiner
-        if earlier:
-            handover.hand_over(earlier, refiner)
+        if lesson:
+            refiner.start_from(handover.taught(refiner.runners, lesson), lesson.error_rate)
         return refiner

@@ -1,127 +1,115 @@
-"""Solve one system to a goal: train, finish, examine, and grow when that is not enough.
-
-Two kinds of network race. One wide layer of sines converges like a spectral method on smooth solutions, often with no
-training at all. A deep tanh network is slower to start, but moves its detail to fronts and near-singularities.
-Effort is counted in steps of a network of the starting size, not in seconds, so that a seed fixes the result.
-"""
+"""Solve one system to a goal with trained networks: train, finish, examine, and grow when that is not enough."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from colloca.arrays import Array, Rng
+from colloca.arrays import Floats
 from colloca.assess.estimate import FREE, Evidence, Legacy, examine
-from colloca.discretise.objective import Objective
+from colloca.assess.symptoms import readings_band, residual_band
 from colloca.discretise.sampling import GuidedSampler
 from colloca.discretise.scales import Scales
 from colloca.discretise.system import System
 from colloca.linalg.machine import in_use
-from colloca.networks.base import Network
-from colloca.networks.trial import Field, Trial, values
+from colloca.networks.trial import Trial, values
+from colloca.problem.evolution import evolution
+from colloca.strategies.continuation import Guide, continued
 from colloca.strategies.guesses import fitted
 from colloca.strategies.inverse import approached, with_constants
-from colloca.strategies.starts import starting_networks
+from colloca.strategies.race import RACE, Job, Runner
+from colloca.strategies.remedies import widened, with_faster_waves
 from colloca.strategies.state import State
-from colloca.training.gauss_newton import GaussNewton
-from colloca.training.loop import GuidedFeed, train
-from colloca.training.monitor import Monitor
+from colloca.training.loop import GuidedFeed
 from colloca.training.tangent import enrich
 
 NOISE = 1e-6  # the least share of its natural scale that an unknown is rescaled to, so that rounding is not chased
-CHANCES = 3  # rounds in a row without any gain, for a network that is too large to grow
-_GROW_AFTER = 60  # effort; before that, more training is the cheaper remedy
-_REACH = 400  # two more tangent spaces usually cut the error by about this much
+_TINY = 1e-300
 
 # The error that each unknown may have, in its own units, given its mean, its deviation and its present error.
-Goal = Callable[[Array, Array, Array], Array]
-
-
-@dataclass
-class Runner:
-    """One network in the race."""
-
-    trial: Trial
-    steps: int  # of its next round
-    misfit: float  # on held-out points after its last finish; before any, a guess
-    optimiser: GaussNewton = field(default_factory=GaussNewton)
-    effort: float = 0.0
-    stalls: int = 0  # rounds in a row without real progress; -1 when the last cannot be compared with the next
-    chances: int = CHANCES
-    least: float = math.inf  # of its misfits
-    gaining: bool = False  # its last round lowered that by a fair share, if not by enough to count as progress
-    grown: bool = False
-    untried: bool = False  # it has new parts, and trying them takes no training
-    band: Array = 9.0  # about the highest frequency of its waves, by axis
-
-    @property
-    def spectral(self) -> bool:
-        return self.trial.network.spectral
-
-    @property
-    def handicap(self) -> float:
-        """The lowest runs next. A network that is 100 times closer gets about 5 times the effort."""
-        if self.untried:
-            return 0.0
-        return min(self.misfit, 1e3) * (self.effort + 10) ** 3 * 10.0 ** min(max(self.stalls, 0), 6)
+Goal = Callable[[Floats, Floats, Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Job:
-    """What stays the same through a solve."""
+class Policy:
+    """Empirical thresholds. An *excess* is an error as a multiple of the goal."""
 
-    system: System  # of the whole problem
-    natural: Array  # the scale that the equations give each unknown
-    rng: Rng
-    monitor: Monitor
-    network: Callable[[System], Network] | None  # one that the user chose, which then runs alone
-    guess: Field | None
-    objective: Objective | None = None
+    # Validation residuals.
+    no_grip: float = 0.3
+    examinable: float = 0.05
+    rough: float = 0.02  # above it, the band or the nonlinear terms may be the obstacle, and scales mean little
+    settled: float = 0.01  # below it, a fit to readings is a guide, and its constants are kept
+    rounding: float = 1e-13
+    behind_a_guide: float = 1.0  # what is expected of deep networks once continuation has found a solution
+    # When a candidate is examined.
+    near: float = 3.0  # the expected excess below which it is
+    near_if_stalled: float = 400.0  # two more tangent spaces usually cut the error by about this much
+    far: float = 10.0  # after this excess, the same network has first to lower its residual by `improved`
+    improved: float = 0.5
+    worsened: float = 3.0  # any other may have this many times the best's residual
+    transformed: float = 30.0  # before growth, it is examined anyway if its residual is this many times smaller
+    # When a reference solution becomes the next candidate, by the excess that it promises.
+    promising: float = 1.5
+    sure: float = 0.6  # the largest references take many seconds, so they have to be nearly sure to succeed
+    size_if_unsure: float = 2 / 3  # of the largest
+    # Growth and rescaling.
+    grow_after: float = 60.0  # effort; before that, more training is the cheaper remedy for a deep network
+    sample: int = 500  # points, for a field's mean and deviation
+    rescale: float = 5.0  # the factor by which a deviation may differ from its scale
+    bend: float = 0.2  # an inferred field's least scale, over its size: it may be flat, yet has to be able to bend
+    # Remote points of a vector coordinate.
+    remote_factor: float = 3.0  # by which their allowance falls at a stall, and their error must in a round
+    most_remote_factor: float = 100.0
+    remote_steps: int = 10
 
-    def networks(self, system: System) -> Sequence[Network]:
-        return [self.network(system)] if self.network else starting_networks(system)
 
-    def runner(self, network: Network, system: System, scales: Scales) -> Runner:
-        trial = system.trial(network, network.initial(self.rng), scales.offset, scales.scale)
-        return Runner(trial, 0 if system.linear else 6, 1e-3) if network.spectral else Runner(trial, 16, 1e-2)
+POLICY = Policy()
+
+
+class _Candidate(NamedTuple):
+    trial: Trial
+    validation_residual: float
+    runner: int  # the place of the one that it came from
 
 
 class Refiner:
+    """The race on one system. Its attributes are for others to read: only its own methods change them."""
+
     def __init__(
-        self,
-        job: Job,
-        system: System,
-        scales: Scales,
-        goal: Goal,
-        floor: Array,
-        legacy: Legacy | None = None,
+        self, job: Job, system: System, scales: Scales, goal: Goal, floor: Floats, legacy: Legacy | None = None
     ) -> None:
         """`floor` is the least scale that each unknown may be given."""
-        self.job, self.system, self.goal, self.floor, self.legacy = job, system, goal, floor, legacy
-        self.monitor, self.sampler = job.monitor, GuidedSampler(system, job.rng, job.objective)
-        self.tol = self.sampler.allowance = float(
-            np.min(goal(scales.offset, scales.scale, 0 * scales.scale) / scales.scale)
-        )
+        self.job = job
+        self.system = system
+        self.goal = goal
+        self.floor = floor
+        self.legacy = legacy
+        self.monitor = job.monitor
+        self.tol = float(np.min(goal(scales.offset, scales.scale, 0 * scales.scale) / scales.scale))
+        self.sampler = GuidedSampler(system, job.rng, job.objective)
+        self.sampler.allowance = self.tol
         self.runners = [job.runner(network, system, scales) for network in job.networks(system)]
-        self.unit = max(network.size for network in job.networks(system))
-        self.remedy: Callable[[Refiner, Runner], None] | None = None  # for a runner that has stalled
-        # The best solution so far of a nonlinear system, once there is one that Newton's method can start from.
-        self.guide: Trial | None = None
-        self.guide_misfit = math.inf
-        self.rate = 1.0  # error for a unit of misfit, in units of the unknowns' scales
+        self.error_rate = 1.0  # the error, in units of the unknowns' scales, for a unit of validation residual
         self.best: Evidence | None = None
-        self.leader, self.latest = self.runners[0], self.runners[0].trial
-        self._unexamined: tuple[float, Trial, Runner] | None = None
+        self.leader = 0  # the place of the runner behind `best`
+        self.latest = self.runners[0].trial
+        self._usual_size = max(runner.trial.size for runner in self.runners)
+        self._guide: Guide | None = None
+        self._unexamined: _Candidate | None = None
+        # Among many dimensions no layer of waves covers a band.
+        self._has_waves = not (job.network or system.problem.domain.bulk)
+        steady = not evolution(system.problem)
+        self._may_continue = self._has_waves and steady and not (system.linear or job.guess or job.objective)
 
     @property
     def effort(self) -> float:
         return sum(runner.effort for runner in self.runners)
 
     @property
-    def misfit(self) -> float:
-        return min(runner.misfit for runner in self.runners if runner.effort)
+    def validation_residual(self) -> float:
+        return min(runner.validation_residual for runner in self.runners if runner.effort)
 
     @property
     def done(self) -> bool:
@@ -131,9 +119,8 @@ class Refiner:
     @property
     def stuck(self) -> bool:
         """No network can grow any more, or rounding is all that is left."""
-        return not any(runner.chances for runner in self.runners) or (
-            self.best is not None and self.best.misfit < 1e-13
-        )
+        at_rounding = self.best is not None and self.best.misfit < POLICY.rounding
+        return at_rounding or not any(runner.chances for runner in self.runners)
 
     def excess(self, evidence: Evidence | None) -> float:
         """The error that arises here, as a multiple of the goal."""
@@ -141,142 +128,244 @@ class Refiner:
             return math.inf
         return float(np.max(evidence.added / self.goal(evidence.mean, evidence.deviation, evidence.error)))
 
-    def run(self, effort: float = math.inf) -> bool:
+    def state(self, parts: Sequence[Evidence] = ()) -> State:
+        """`parts` are the time windows that are finished."""
+        trials = [runner.trial for runner in self.runners]
+        records = [runner.record() for runner in self.runners]
+        return State(parts, trials, records, self._guide.trial if self._guide else None)
+
+    def restore(self, state: State) -> None:
+        """Go on with the networks of an earlier solve of the same system."""
+        most_effort = POLICY.grow_after / 2  # a window is given up by its effort
+        for place, (trial, record) in enumerate(zip(state.trials[: len(self.runners)], state.records)):
+            self.runners[place] = Runner.restored(trial, record, most_effort)
+        self._guide = Guide(state.guide, math.inf) if state.guide else None
+        self.latest = min(self.runners, key=lambda runner: runner.expected_residual).trial
+
+    def start_from(self, runners: Sequence[Runner], error_rate: float) -> None:
+        """Take these in place of the fresh runners, before any round."""
+        self.runners = list(runners)
+        self.error_rate = error_rate
+
+    def match_readings(self) -> None:
+        """Give the waves the frequencies that the readings of a fit show."""
+        if not (self.job.objective and self._has_waves):
+            return
+        band = readings_band(self.system, self.job.rng)
+        waves, deep = self.runners
+        if faster := with_faster_waves(waves, band, "the readings lie", self.system, self.job):
+            # A deep network would settle for their mean.
+            self.runners = [faster, replace(deep, expected_residual=RACE.hopeless)]
+
+    def probe(self) -> None:
+        """A quick fit by the first network."""
+        self._round(0, remedies=False)
+
+    def prepare(self) -> None:
+        """After a probe, treat the obstacles that no training would overcome."""
+        for remedy in (lambda: self._add_waves(0), self._continue):
+            if self.done or self.monitor.expired:
+                return
+            if remedy():
+                self.runners[0] = self.runners[0].afresh()
+                self.probe()
+
+    def run(self, effort: float = math.inf, remedies: bool = True) -> bool:
         """Work until done, or until the effort, the time or the room to grow is used up. Returns whether done."""
         while not (self.done or self.stuck or self.effort >= effort or (self.monitor.expired and self.effort)):
-            if self.legacy and not self.remedy and all(runner.effort for runner in self.runners) and self.misfit > 0.3:
-                break  # neither has any grip, and a shorter window is the cheaper remedy
-            self.round(min((runner for runner in self.runners if runner.chances), key=lambda runner: runner.handicap))
+            all_tried = all(runner.effort for runner in self.runners)
+            if self.legacy and not remedies and all_tried and self.validation_residual > POLICY.no_grip:
+                break  # a shorter window is the cheaper remedy
+            self._round(self._next_turn(), remedies)
         if self.done:
             self._reach_remote()
         return self.done
 
-    def _reach_remote(self) -> None:
-        """Spend the margin on a vector coordinate's centre and diagonal, for as long as that pays."""
-
-        def left(evidence: Evidence) -> float:
-            return math.prod(max(error / self.tol, 1) for error in evidence.remote)
-
-        while (best := self.best) and left(best) > 1 and self.excess(best) <= 1 and not self.monitor.expired:
-            self.sampler.allowance *= float(np.clip(1 / self.excess(best), 3, 100))
-            runner = self.leader
-            runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), 10, self.monitor)
-            evidence = examine(enrich(runner.trial, self.sampler).trial, self.sampler, self.legacy)[0]
-            if self.excess(evidence) <= 1 and left(evidence) < left(best):
-                self.best = evidence
-            if not left(evidence) < left(best) / 3:
-                return
-
     def conclude(self) -> Evidence:
         """The best evidence, after examining the most promising candidate if that has not been done."""
         if not (self.best or self._unexamined):  # the networks were restored, and the time ran out at once
-            self.round(min(self.runners, key=lambda runner: runner.handicap))
-        if self._unexamined and not self.done and (not self.best or self._unexamined[0] < self.best.misfit / 2):
-            self._examine(*self._unexamined[1:])
+            self._round(self._next_turn(), remedies=False)
+        candidate = None if self.done else self._unexamined
+        if candidate and (not self.best or candidate.validation_residual < POLICY.improved * self.best.misfit):
+            self._examine(candidate)
         assert self.best is not None
         return self.best
 
-    def state(self, **more: Any) -> State:
-        keys = "steps", "misfit", "effort", "band"
-        records = [{key: getattr(runner, key) for key in keys} for runner in self.runners]
-        return State(trials=[runner.trial for runner in self.runners], records=records, guide=self.guide, **more)
+    def _next_turn(self) -> int:
+        places = [place for place, runner in enumerate(self.runners) if runner.chances]
+        return min(places, key=lambda place: self.runners[place].handicap)
 
-    def restore(self, state: State) -> None:
-        """Go on with the networks of an earlier solve of the same system."""
-        for runner, trial, record in zip(self.runners, state.trials, state.records):
-            vars(runner).update(record, trial=trial, optimiser=GaussNewton(0.01), stalls=-1)
-            runner.effort = min(runner.effort, _GROW_AFTER / 2)  # a window is given up by its effort
-        self.guide, self.latest = state.guide, min(self.runners, key=lambda runner: runner.misfit).trial
+    def _round(self, place: int, remedies: bool) -> None:
+        """Train and finish one network, examine it if it may meet the goal, and enlarge it if it has stalled."""
+        runner = self._started(self.runners[place])
+        from_guide = runner.spectral and self._guide is not None
+        if from_guide:  # Newton's method then needs no training
+            runner = replace(runner, steps=0)
+        runner = runner.trained(GuidedFeed(self.sampler), runner.steps, self.monitor)
+        runner, residual = self._finished(runner)
+        stalled = runner.has_stalled(residual) or (remedies and from_guide)
+        runner = self.runners[place] = runner.scored(residual, stalled, self._usual_size)
+        candidate = _Candidate(self.latest, residual, place)
+        if self._unexamined is None or residual < self._unexamined.validation_residual:
+            self._unexamined = candidate
 
-    def changed(self, runner: Runner) -> None:
-        """Take note that a runner has a new network, which on a linear problem deserves a try before any training."""
-        runner.optimiser.restart()
-        if runner.spectral and self.system.linear:
-            runner.steps, runner.untried = 0, True
-
-    def round(self, runner: Runner) -> None:
-        if self.job.guess and not runner.effort and not self.guide:
-            runner.trial = fitted(runner.trial, self.job.guess, self.system, self.job.rng, self.monitor)
-        if guide := self.guide if runner.spectral else None:
-            runner.steps = 0
-        elif self.job.objective and not runner.effort:
-            runner.trial = approached(runner.trial, self.sampler, self.monitor)
-        elif self.guide and not runner.effort:
-            runner.trial = fitted(runner.trial, self.guide, self.system, self.job.rng, self.monitor)
-        runner.trial = train(runner.trial, runner.optimiser, GuidedFeed(self.sampler), runner.steps, self.monitor)
-        fit = enrich(runner.trial, self.sampler, guide)
-        if (
-            self.guide or (self.job.objective and fit.validation_residual < 0.01)
-        ) and fit.validation_residual < self.guide_misfit:
-            self.guide, self.guide_misfit = fit.trial, fit.validation_residual
-        self.latest, misfit = fit.trial, fit.validation_residual
-        if self.job.objective and misfit < 0.01:
-            runner.trial = with_constants(runner.trial, fit.trial, self.job.objective)
-        self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
-        del fit  # its factors are large
-        stalled = runner.effort > 0 and runner.stalls >= 0 and not misfit < runner.misfit / 3
-        stalled |= bool(self.remedy and guide)  # waves that start from a guide are not trained
-        runner.effort += (runner.steps + 4) * max(runner.trial.size / self.unit, 0.8) ** 2
-        runner.misfit, runner.stalls, runner.untried = misfit, (runner.stalls + 1) * stalled, False
-        runner.gaining, runner.least = misfit < 0.8 * runner.least, min(misfit, runner.least)
-        runner.steps = 8 if runner.spectral else min(int(1.3 * runner.steps) + 2, 40)
-        if self._unexamined is None or misfit < self._unexamined[0]:
-            self._unexamined = misfit, self.latest, runner
-
-        points = self.system.interior.sample(500, self.sampler.rng)
+        points = self.system.interior.sample(POLICY.sample, self.job.rng)
         sample = values(self.latest, points)
-        shown = self.system.shown(sample, points, sample)
-        mean, deviation, expected = shown.mean(axis=0), shown.std(axis=0), self.rate * misfit * self.latest.scale
-        # Once training has stalled, tangent spaces are the better buy even far from the goal.
-        near = misfit < 0.05 and np.max(expected / self.goal(mean, deviation, expected)) < (_REACH if stalled else 3)
-        if best := self.best:
-            # A witness is costly, and where the last one was far from the goal, so will be one of much the same fit.
-            repeated = best.candidate.network == self.latest.network and self.excess(best) > 10
-            near &= misfit < (0.5 if repeated else 3) * best.misfit
-        should_grow = stalled and self.remedy and (runner.spectral or runner.effort > _GROW_AFTER)
+        seasoned = runner.effort > POLICY.grow_after
+        should_grow = remedies and stalled and (runner.spectral or seasoned)
         # Only the evidence can tell a hard problem from an ill-posed one.
-        if near or (should_grow and runner.effort > _GROW_AFTER and (not self.best or misfit < self.best.misfit / 30)):
-            self._examine(self.latest, runner)
-        if not self.done:
-            if misfit < 0.02:
-                self._rescale(sample.mean(axis=0), np.maximum(sample.std(axis=0), self.floor))
-            self.sampler.allowance /= 3 if stalled else 1
-            if should_grow and self.remedy:
-                self.remedy(self, runner)
+        unfamiliar = not self.best or residual < self.best.misfit / POLICY.transformed
+        shown = self.system.shown(sample, points, sample)
+        if self._is_near_goal(candidate, shown, stalled) or (should_grow and seasoned and unfamiliar):
+            self._examine(candidate)
+        if self.done:
+            return
+        if residual < POLICY.rough:
+            self._rescale(sample)
+        if stalled:
+            self.sampler.allowance /= POLICY.remote_factor
+        if should_grow:
+            self._remedy(place)
 
-    def _rescale(self, mean: Array, deviation: Array) -> None:
-        constants = [not self.system.problem.scope.axes(index) for index in range(len(mean))]
-        # An inferred field may well be flat, yet has to be able to bend.
-        least = 0.2 * np.abs(mean) + 0.2 * self.job.natural * bool(self.system.problem.readings)
-        deviation = np.where(
-            np.isin(range(len(mean)), self.system.problem.inferred), np.maximum(deviation, least), deviation
-        )
-        deviation = np.where(constants, self.latest.scale, deviation)
-        if (np.abs(np.log(deviation / self.latest.scale)) > np.log(5)).any():
-            for runner in self.runners:
-                runner.trial = runner.trial.reframed(runner.trial.box, mean, deviation)
-                runner.stalls, runner.least = -1, math.inf  # the next misfit will be in other units
-            self.guide_misfit = math.inf
+    def _started(self, runner: Runner) -> Runner:
+        """Before its first round, a network is fitted to whatever is known of the solution."""
+        job = self.job
+        if runner.effort or (runner.spectral and self._guide):
+            return runner
+        trial = runner.trial
+        if job.guess and not self._guide:
+            trial = fitted(trial, job.guess, self.system, job.rng, self.monitor)
+        if job.objective:
+            trial = approached(trial, self.sampler, self.monitor)
+        elif self._guide:
+            trial = fitted(trial, self._guide.trial, self.system, job.rng, self.monitor)
+        return replace(runner, trial=trial)
 
-    def _examine(self, candidate: Trial, runner: Runner) -> None:
-        """Examine a candidate, and then each witness in its turn while that promises to meet the goal."""
+    def _finished(self, runner: Runner) -> tuple[Runner, float]:
+        """Make the fit in its tangent space the `latest`. Returns the runner, and that fit's validation residual."""
+        guide = self._guide
+        objective = self.job.objective
+        fit = enrich(runner.trial, self.sampler, guide.trial if guide and runner.spectral else None)
+        residual = fit.validation_residual
+        self.latest = fit.trial
+        settled = objective is not None and residual < POLICY.settled
+        if residual < guide.validation_residual if guide else settled:
+            self._guide = Guide(fit.trial, residual)
+        if objective and settled:
+            runner = replace(runner, trial=with_constants(runner.trial, fit.trial, objective))
+        self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
+        return runner, residual
+
+    def _is_near_goal(self, candidate: _Candidate, shown: Floats, stalled: bool) -> bool:
+        """Whether the error that its residual suggests is worth a reference solution. `shown` samples its values."""
+        residual = candidate.validation_residual
+        expected = self.error_rate * residual * candidate.trial.scale
+        excess = np.max(expected / self.goal(shown.mean(axis=0), shown.std(axis=0), expected))
+        # Once training has stalled, tangent spaces are the better buy even far from the goal.
+        if not (residual < POLICY.examinable and excess < (POLICY.near_if_stalled if stalled else POLICY.near)):
+            return False
+        if self.best is None:
+            return True
+        repeated = self.best.candidate.network == candidate.trial.network and self.excess(self.best) > POLICY.far
+        return residual < (POLICY.improved if repeated else POLICY.worsened) * self.best.misfit
+
+    def _examine(self, candidate: _Candidate) -> None:
+        """Examine a candidate, and then each reference solution in its turn while that promises to meet the goal."""
         self._unexamined = None
+        trial = candidate.trial
+        place = candidate.runner
         while True:
-            evidence, better = examine(candidate, self.sampler, self.legacy)
+            evidence, better = examine(trial, self.sampler, self.legacy)
             self.monitor.tell()
-            runner.effort += 4 * (better.size / self.unit) ** 2
-            excess, best = self.excess(evidence), self.best
-            if (
-                not best
-                or evidence.stability >= FREE
-                or (excess, evidence.remaining) < (self.excess(best), best.remaining)
-            ):
-                self.best, self.leader = evidence, runner
+            cost = RACE.finish_cost * (better.size / self._usual_size) ** 2
+            self.runners[place] = replace(self.runners[place], effort=self.runners[place].effort + cost)
+            if self._is_best(evidence):
+                self.best = evidence
+                self.leader = place
+            residual = max(evidence.misfit, _TINY)
             if evidence.trusted:
-                self.rate = float(np.max(evidence.added / candidate.scale)) / max(evidence.misfit, 1e-300)
-            promised = excess * evidence.remaining / max(evidence.misfit, 1e-300)
-            # The largest witnesses take many seconds, so they have to be nearly sure to succeed.
-            too_large = better.size + better.network.size > in_use().largest * (1 if promised < 0.6 else 2 / 3)
-            if self.done or self.monitor.expired or too_large or not promised < min(1.5, excess / 2):
+                self.error_rate = float(np.max(evidence.added / trial.scale)) / residual
+            excess = self.excess(evidence)
+            promised = excess * evidence.remaining / residual
+            largest = in_use().largest * (1 if promised < POLICY.sure else POLICY.size_if_unsure)
+            too_large = better.size + better.network.size > largest
+            promising = promised < min(POLICY.promising, POLICY.improved * excess)
+            if self.done or self.monitor.expired or too_large or not promising:
                 return
-            candidate = better
+            trial = better
+
+    def _is_best(self, evidence: Evidence) -> bool:
+        if self.best is None or evidence.stability >= FREE:
+            return True
+        return (self.excess(evidence), evidence.remaining) < (self.excess(self.best), self.best.remaining)
+
+    def _rescale(self, sample: Floats) -> None:
+        """Give every network the mean and the deviation of these values, if its scales are far from them."""
+        problem = self.system.problem
+        mean = sample.mean(axis=0)
+        deviation = np.maximum(sample.std(axis=0), self.floor)
+        least = POLICY.bend * (np.abs(mean) + (self.job.natural if problem.readings else 0))
+        for unknown in range(len(mean)):
+            if not problem.scope.axes(unknown):
+                deviation[unknown] = self.latest.scale[unknown]
+            elif unknown in problem.inferred:
+                deviation[unknown] = np.maximum(deviation[unknown], least[unknown])
+        if not (np.abs(np.log(deviation / self.latest.scale)) > np.log(POLICY.rescale)).any():
+            return
+        for place, runner in enumerate(self.runners):
+            trial = runner.trial.reframed(runner.trial.box, mean, deviation)
+            self.runners[place] = replace(runner.afresh(), trial=trial, least_residual=math.inf)
+        if self._guide:  # the next residual will be in other units
+            self._guide = Guide(self._guide.trial, math.inf)
+
+    def _remedy(self, place: int) -> None:
+        """The first remedy that applies to a stalled runner. If none does, it loses a chance."""
+        if self._add_waves(place) or self._continue():
+            return
+        runner = self.runners[place]
+        chances = RACE.chances if runner.gaining else runner.chances - 1
+        self.runners[place] = widened(runner, self.system, self.job) or replace(runner, chances=chances)
+
+    def _add_waves(self, place: int) -> bool:
+        runner = self.runners[place]
+        if not (self._has_waves and runner.spectral and runner.validation_residual > POLICY.rough):
+            return False
+        trial = self.latest
+        # A reference solution has removed what is merely rough, so what it leaves shows the obstacle best.
+        if self.best and self.best.candidate.network == trial.network:
+            trial = self.best.witness
+        band = residual_band(trial, self.sampler)
+        faster = with_faster_waves(runner, band, "the residual lies", self.system, self.job)
+        self.runners[place] = faster or runner
+        return faster is not None
+
+    def _continue(self) -> bool:
+        """Continuation is tried once."""
+        if not self._may_continue or self.validation_residual < POLICY.rough:
+            return False
+        self._may_continue = False
+        waves, deep = self.runners
+        found = continued(waves, self.sampler, self.job)
+        if found is None:
+            return False
+        waves, self._guide = found
+        self.runners = [waves, replace(deep, expected_residual=max(deep.expected_residual, POLICY.behind_a_guide))]
+        self.monitor.decide("raised the nonlinear terms by stages", "a direct fit found no grip")
+        return True
+
+    def _reach_remote(self) -> None:
+        """Spend the margin on a vector coordinate's centre and diagonal, for as long as that pays."""
+
+        def remote_excess(evidence: Evidence) -> float:
+            return math.prod(max(error / self.tol, 1) for error in evidence.remote)
+
+        while (best := self.best) and remote_excess(best) > 1 and self.excess(best) <= 1 and not self.monitor.expired:
+            margin = 1 / self.excess(best)
+            self.sampler.allowance *= float(np.clip(margin, POLICY.remote_factor, POLICY.most_remote_factor))
+            runner = self.runners[self.leader].trained(GuidedFeed(self.sampler), POLICY.remote_steps, self.monitor)
+            self.runners[self.leader] = runner
+            evidence = examine(enrich(runner.trial, self.sampler).trial, self.sampler, self.legacy)[0]
+            if self.excess(evidence) <= 1 and remote_excess(evidence) < remote_excess(best):
+                self.best = evidence
+            if not remote_excess(evidence) < remote_excess(best) / POLICY.remote_factor:
+                return

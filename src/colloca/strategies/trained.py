@@ -23,8 +23,8 @@ from colloca.problem.problem import Problem
 from colloca.strategies.guesses import starting_point
 from colloca.strategies.inverse import is_fitted, with_readings
 from colloca.strategies.marching import March
-from colloca.strategies.refine import NOISE, Job, Refiner
-from colloca.strategies.remedies import Remedies
+from colloca.strategies.race import Job
+from colloca.strategies.refine import NOISE, Refiner
 from colloca.strategies.state import UNFINISHED, State
 from colloca.training.monitor import Monitor
 
@@ -46,15 +46,14 @@ def solve_trained(
         None if fitted else evolution(problem),
         Objective(system, scales.scale, tol, rng) if fitted or problem.readings else None,
     )
-    remedies = Remedies(system)
     guess, scales = (None, scales) if moving else starting_point(system, scales, rng)
     job = Job(system, scales.scale, rng, monitor, network, guess, objective if fitted else None)
     size = max(each.size for each in job.networks(system))
     in_use().require(WITNESS_BYTES * (2 * size) ** 2, f"judging a network of {size:,} weights", "Use a named method")
     if moving:
-        outcome, sampler = _march(job, remedies, moving, tol, state), None
+        outcome, sampler = _march(job, moving, tol, state), None
     else:
-        outcome, sampler = _whole(job, remedies, scales, tol, state)
+        outcome, sampler = _whole(job, scales, tol, state)
     return with_readings(outcome, objective, sampler) if objective else outcome
 
 
@@ -72,9 +71,7 @@ def _divided(problem: Problem, monitor: Monitor) -> System:
     return System.of(problem, division)
 
 
-def _whole(
-    job: Job, remedies: Remedies, scales: Scales, tol: float, state: State | None
-) -> tuple[Outcome, GuidedSampler]:
+def _whole(job: Job, scales: Scales, tol: float, state: State | None) -> tuple[Outcome, GuidedSampler]:
     def goal(mean: Array, deviation: Array, error: Array) -> Array:
         return tol * yardstick(mean, deviation, error, job.natural)
 
@@ -82,7 +79,7 @@ def _whole(
     job.monitor.tell(stage="the whole domain")
     refiner = Refiner(job, job.system, scales, goal, NOISE * job.natural)
     if not state:
-        remedies.match_readings(refiner)
+        refiner.match_readings()
 
     def so_far(evidence: Evidence | None) -> Outcome:
         field = Windows.of([evidence.candidate if evidence else refiner.latest], None)
@@ -95,14 +92,13 @@ def _whole(
     if state:
         refiner.restore(state)
     if refiner.runners[0].effort == refiner.effort:  # no other network has had its turn yet
-        refiner.round(refiner.runners[0])
-        remedies.prepare(refiner)
-    refiner.remedy = remedies
+        refiner.probe()
+        refiner.prepare()
     refiner.run()
     return so_far(refiner.conclude()), refiner.sampler
 
 
-def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: State | None) -> Outcome:
+def _march(job: Job, moving: Evolution, tol: float, state: State | None) -> Outcome:
     """March, and again with tighter windows if their errors have grown past the tolerance."""
     best: list[Evidence] = []
     least, local = np.inf, functools.partial(np.interp, xp=[0.0], fp=[tol])
@@ -124,7 +120,7 @@ def _march(job: Job, remedies: Remedies, moving: Evolution, tol: float, state: S
         return Outcome(field, Verdict("failed", None, reasons), state=state)
 
     for _ in range(_PASSES):
-        march = March(job, moving, local, tol, remedies)
+        march = March(job, moving, local, tol)
         job.monitor.snapshot = march.so_far
         parts, state = march.run(state), None
         error = relative_error(parts, job.natural) if march.now == moving.end else np.inf
