@@ -37,14 +37,14 @@ class SineLayer:
     def outputs(self, x: Floats, order: int = 0) -> Floats:
         """Their derivatives of that order, shaped (*x.shape, degree + 1)."""
         series = _series(self, order)
-        return np.asarray(legendre.legvander(x, len(series) - 1) @ series, float)
+        return legendre.legvander(x, len(series) - 1) @ series
 
 
 @functools.cache
 def _series(layer: SineLayer, order: int) -> Floats:
     """The Legendre series of each output's derivative, a column each, which is the fastest way to evaluate them."""
     if order:
-        return legendre.legder(_series(layer, 0), order)
+        return np.asarray(legendre.legder(_series(layer, 0), order), float)
     terms = layer.degree + _SERIES_TAIL + 1
     x, _ = legendre.leggauss(terms)
     neurons = legendre.legvander(np.sin(FREQUENCY * x) / np.sin(FREQUENCY), layer.degree)
