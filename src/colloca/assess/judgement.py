@@ -13,6 +13,7 @@ from colloca.assess.estimate import SAFETY
 from colloca.assess.outputs import Output, assess_outputs
 from colloca.assess.posedness import free_mode
 from colloca.assess.verdict import USABLE, Outcome, Verdict
+from colloca.discretise.collocation import Discretisation
 from colloca.discretise.magnitudes import norms_of, sizes_of
 from colloca.networks.cellwise import CellField
 from colloca.problem.problem import Problem
@@ -138,5 +139,15 @@ def _fault(candidate: Level, reference: Level, differences: Floats, tol: float, 
     is_plain = formulation.linear and min(share, candidate.imbalance[1]) > policy.whole_share
     is_settled = moved[list(formulation.fields)].max() < policy.unmoved[is_plain]
     if unbalanced and formulation.is_gentle and size > rounding and is_settled:
-        return diagnosis.unbalanced()
+        return None if _is_crowded(discretisation) else diagnosis.unbalanced()
     return None
+
+
+def _is_crowded(discretisation: Discretisation) -> bool:
+    """Whether some cell has more walls than a box has. Its moments may then be too many to hold, in any problem."""
+    rows = np.zeros(len(discretisation.mesh.cells))
+    for block in discretisation.blocks:
+        if block.term.place.kind == "wall" and not block.term.is_global:
+            rows += len(block.term.expressions) * np.bincount(block.site.cells[:, 0], minlength=len(rows))
+    formulation = discretisation.formulation
+    return bool(rows.max() > len(formulation.axes) * len(formulation.fields) * max(*formulation.orders, 2))

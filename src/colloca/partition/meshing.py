@@ -156,8 +156,18 @@ def _surfaces(register: _Register, tree: Tree, order: int) -> Points:
     # The normals have either sign. Each is turned to leave the cell of the higher number.
     normals = np.where((behind < ahead)[:, None], -rule.normals, rule.normals)
     sides = np.stack([np.maximum(behind, ahead), np.minimum(behind, ahead)], axis=1)
-    group = rule.box * (rule.surface.max(initial=0) + 1) + rule.surface
+    group = _patches(rule.box, rule.surface, tree.dimension)
     return Points(rule.points, rule.weights, group, sides, normals, np.zeros_like(normals))
+
+
+def _patches(box: Ints, surface: Ints, dimension: int) -> Ints:
+    """A group for each surface in each leaf, or one for all where more meet than at a corner.
+
+    Each group's low moments are held to zero, and a cell has too few weights to do that for every facet of a mesh.
+    """
+    count = surface.max(initial=0) + 1
+    surfaces_in = np.bincount(np.unique(box * count + surface) // count)
+    return box * count + np.where(surfaces_in[box] > dimension, 0, surface)
 
 
 def _sorted_out(sheets: Points) -> tuple[Points, Points]:

@@ -43,6 +43,7 @@ class Policy:
     reference_left: float = 0.5  # the share of the error in cells that the reference does not split
     reference_cells: tuple[float, ...] = (0.12, 0.12, 0.12, 0.05)  # but it splits at most this share, and at least one
     smooth: float = 0.04  # a contraction below which more outputs serve better than more cells
+    unsplit: float = 0.12  # and one below which a solid's reference saves itself the splitting
     growth: float = 5.0  # in the weights, after which the solution is judged in any case
     first_judged: int = 5000  # weights
     levels: int = 7  # likewise
@@ -188,7 +189,8 @@ def _richer(task: Task, level: Level, standing: Standing, policy: Policy) -> Dis
     """More outputs in every cell, and the worst cells split: at a singular point more outputs alone gain little."""
     discretisation = level.discretisation
     marked = np.zeros(len(level.indicators), bool)
-    for errors in standing.forecast.errors(level):
+    is_smooth = len(task.formulation.axes) == 3 and standing.best and standing.best.contraction < policy.unsplit
+    for errors in () if is_smooth else standing.forecast.errors(level):
         unmarked = np.sort(errors)[: int((1 - policy.reference_cells[len(task.formulation.axes)]) * len(errors))].sum()
         marked |= dorfler(errors, max(policy.reference_left * errors.sum(), unmarked))
     shares = where_to_cut(discretisation, level.vectors, level.scales, level.centres)
