@@ -1,4 +1,4 @@
-"""The trained network behind ranges of parameters: its damping, its remedies, its checkpoints and its honesty."""
+"""The trained network behind whatever cells do not take: its damping, its remedies, its checkpoints and its honesty."""
 
 import math
 
@@ -10,6 +10,12 @@ import colloca
 from colloca.api import attempt
 from colloca.networks.mlp import MLP
 from colloca.training.damping import Attempt, search_damping
+
+
+@pytest.fixture(autouse=True)
+def no_families_on_cells(monkeypatch):
+    """One coordinate and one parameter then stand in for the larger families, which take far longer."""
+    monkeypatch.setattr("colloca.discretise.formulation.MOST_AXES", 1)
 
 
 def family(equation, conditions, parameter):
@@ -71,6 +77,7 @@ def test_a_tighter_tolerance_goes_on_from_the_saved_networks(tmp_path):
     solution = colloca.resume(tmp_path / "run", tol=1e-7)
     x, a = members((0.04, 0.06))
     assert solution.status == "converged"
+    assert decided(solution, "trained one network")
     assert relative_error(solution(x=x, a=a), -np.tanh(x / (2 * a))) < 1e-7
 
 

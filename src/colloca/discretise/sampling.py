@@ -1,6 +1,5 @@
 """Fresh points, half of them where the residual is large, each weighted by the size of its equation's terms."""
 
-import copy
 import math
 
 import numpy as np
@@ -33,12 +32,6 @@ class GuidedSampler:
         self.marks = [landmarks(block.formula, block.patch, rng) for block in system.blocks]
         self.chosen = [marks[:0] for marks in self.marks]
         self.allowance = 1e-4  # the most misfit that remote points may add
-
-    def for_system(self, system: System) -> "GuidedSampler":
-        """For other residuals on the same patches. The two samplers share what they learn of where to look."""
-        other = copy.copy(self)
-        other.system = system
-        return other
 
     def consider(self, points: Array) -> None:
         """Keep these interior points among the candidates from now on."""

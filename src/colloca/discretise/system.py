@@ -10,7 +10,7 @@ from colloca.arrays import Array, rms
 from colloca.discretise.formula import Formula
 from colloca.geometry.box import Box
 from colloca.language.calculus import partial
-from colloca.language.evaluate import evaluate, number
+from colloca.language.evaluate import evaluate
 from colloca.language.nodes import Coordinate, Expr, Jet, supplied
 from colloca.networks.base import Network
 from colloca.networks.taylor import plan_for
@@ -101,25 +101,6 @@ class System:
         """The system whose initial conditions are that the jets `state` equal those of `earlier` on `face`."""
         start = self._agreeing("initial", PREVIOUS, earlier, face, state)
         return replace(self, blocks=(*(block for block in self.blocks if block.kind != "initial"), start))
-
-    def weakened(self, strength: float, base: Array) -> "System":
-        """With that share of the nonlinear terms: those beyond the linearisation about the constant fields `base`."""
-        blocks = []
-        for block in self.blocks:
-            formula = block.formula
-            rest = {jet: number(0.0 if any(jet.orders) else base[jet.unknown]) for jet in formula.jets}
-            terms = [
-                sum(slope.xreplace(rest) * (jet - rest[jet]) for jet, slope in zip(formula.jets, slopes))
-                for slopes in zip(*formula.partials)
-            ]
-            blend = [
-                strength * whole + (1 - strength) * (whole.xreplace(rest) + linear)
-                for whole, linear in zip(formula.expressions, terms)
-            ]
-            blocks.append(
-                block if formula.linear or formula.held else replace(block, formula=formula_in(self.problem, blend))
-            )
-        return replace(self, blocks=tuple(blocks))
 
     def fitting(self, field: Field) -> "System":
         """The system whose solution is `field`."""

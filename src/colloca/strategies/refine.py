@@ -15,8 +15,6 @@ from colloca.discretise.scales import Scales
 from colloca.discretise.system import System
 from colloca.linalg.machine import in_use
 from colloca.networks.trial import Trial, values
-from colloca.problem.evolution import evolution
-from colloca.strategies.continuation import Guide, continued
 from colloca.strategies.guesses import fitted
 from colloca.strategies.inverse import approached, with_constants
 from colloca.strategies.race import RACE, Job, Runner
@@ -39,10 +37,9 @@ class Policy:
     # Validation residuals.
     no_grip: float = 0.3
     examinable: float = 0.05
-    rough: float = 0.02  # above it, the band or the nonlinear terms may be the obstacle, and scales mean little
+    rough: float = 0.02  # above it, the band of the waves may be the obstacle, and scales mean little
     settled: float = 0.01  # below it, a fit to readings is a guide, and its constants are kept
     rounding: float = 1e-13
-    behind_a_guide: float = 1.0  # what is expected of deep networks once continuation has found a solution
     # When a candidate is examined.
     near: float = 3.0  # the expected excess below which it is
     near_if_stalled: float = 400.0  # two more tangent spaces usually cut the error by about this much
@@ -66,6 +63,13 @@ class Policy:
 
 
 POLICY = Policy()
+
+
+class _Guide(NamedTuple):
+    """In a fit to readings, the best solution so far, once it is good enough for Newton's method to start from."""
+
+    trial: Trial
+    validation_residual: float
 
 
 class _Candidate(NamedTuple):
@@ -96,12 +100,10 @@ class Refiner:
         self.leader = 0  # the place of the runner behind `best`
         self.latest = self.runners[0].trial
         self._usual_size = max(runner.trial.size for runner in self.runners)
-        self._guide: Guide | None = None
+        self._guide: _Guide | None = None
         self._unexamined: _Candidate | None = None
         # Among many dimensions no layer of waves covers a band.
         self._has_waves = not (job.network or system.problem.domain.bulk)
-        steady = not evolution(system.problem)
-        self._may_continue = self._has_waves and steady and not (system.linear or job.guess or job.objective)
 
     @property
     def effort(self) -> float:
@@ -139,7 +141,7 @@ class Refiner:
         most_effort = POLICY.grow_after / 2  # a window is given up by its effort
         for place, (trial, record) in enumerate(zip(state.trials[: len(self.runners)], state.records)):
             self.runners[place] = Runner.restored(trial, record, most_effort)
-        self._guide = Guide(state.guide, math.inf) if state.guide else None
+        self._guide = _Guide(state.guide, math.inf) if state.guide else None
         self.latest = min(self.runners, key=lambda runner: runner.expected_residual).trial
 
     def start_from(self, runners: Sequence[Runner], error_rate: float) -> None:
@@ -162,13 +164,10 @@ class Refiner:
         self._round(0, remedies=False)
 
     def prepare(self) -> None:
-        """After a probe, treat the obstacles that no training would overcome."""
-        for remedy in (lambda: self._add_waves(0), self._continue):
-            if self.done or self.monitor.expired:
-                return
-            if remedy():
-                self.runners[0] = self.runners[0].afresh()
-                self.probe()
+        """After a probe, add faster waves if the residual lies beyond their band, which no training would overcome."""
+        if not (self.done or self.monitor.expired) and self._add_waves(0):
+            self.runners[0] = self.runners[0].afresh()
+            self.probe()
 
     def run(self, effort: float = math.inf, remedies: bool = True) -> bool:
         """Work until done, or until the effort, the time or the room to grow is used up. Returns whether done."""
@@ -237,8 +236,6 @@ class Refiner:
             trial = fitted(trial, job.guess, self.system, job.rng, self.monitor)
         if job.objective:
             trial = approached(trial, self.sampler, self.monitor)
-        elif self._guide:
-            trial = fitted(trial, self._guide.trial, self.system, job.rng, self.monitor)
         return replace(runner, trial=trial)
 
     def _finished(self, runner: Runner) -> tuple[Runner, float]:
@@ -250,7 +247,7 @@ class Refiner:
         self.latest = fit.trial
         settled = objective is not None and residual < POLICY.settled
         if residual < guide.validation_residual if guide else settled:
-            self._guide = Guide(fit.trial, residual)
+            self._guide = _Guide(fit.trial, residual)
         if objective and settled:
             runner = replace(runner, trial=with_constants(runner.trial, fit.trial, objective))
         self.monitor.record(fit.trial, fit.held_out, fit.held_out.residual(fit.trial), 1)
@@ -316,11 +313,11 @@ class Refiner:
             trial = runner.trial.reframed(runner.trial.box, mean, deviation)
             self.runners[place] = replace(runner.afresh(), trial=trial, least_residual=math.inf)
         if self._guide:  # the next residual will be in other units
-            self._guide = Guide(self._guide.trial, math.inf)
+            self._guide = _Guide(self._guide.trial, math.inf)
 
     def _remedy(self, place: int) -> None:
         """The first remedy that applies to a stalled runner. If none does, it loses a chance."""
-        if self._add_waves(place) or self._continue():
+        if self._add_waves(place):
             return
         runner = self.runners[place]
         chances = RACE.chances if runner.gaining else runner.chances - 1
@@ -338,20 +335,6 @@ class Refiner:
         faster = with_faster_waves(runner, band, "the residual lies", self.system, self.job)
         self.runners[place] = faster or runner
         return faster is not None
-
-    def _continue(self) -> bool:
-        """Continuation is tried once."""
-        if not self._may_continue or self.validation_residual < POLICY.rough:
-            return False
-        self._may_continue = False
-        waves, deep = self.runners
-        found = continued(waves, self.sampler, self.job)
-        if found is None:
-            return False
-        waves, self._guide = found
-        self.runners = [waves, replace(deep, expected_residual=max(deep.expected_residual, POLICY.behind_a_guide))]
-        self.monitor.decide("raised the nonlinear terms by stages", "a direct fit found no grip")
-        return True
 
     def _reach_remote(self) -> None:
         """Spend the margin on a vector coordinate's centre and diagonal, for as long as that pays."""
