@@ -298,6 +298,8 @@ class _Table:
         values = boxes.values(node)
         margin = TABLE_MARGIN * np.ptp(values, axis=1) + SIDE_MARGIN * magnitude(bounds).high
         flags = (bounds.high > values.max(axis=1) + margin) | (bounds.low < values.min(axis=1) - margin)
+        if hasattr(node, "lines"):
+            flags &= ~self._finer_than_rows(boxes)
         if flags.any():  # an enclosure may be loose even at a point, and splitting would not mend that
             points = {leaf: boxes.values(leaf)[flags] for leaf in node.free_symbols}
             seen = enclose(node, {leaf: Interval(each, each) for leaf, each in points.items()})
@@ -307,6 +309,21 @@ class _Table:
         if len(node.args) == 1 and hasattr(node, "knots"):
             flags |= self._rows_stray(boxes, values, SIDE_MARGIN * np.abs(values).max(axis=1))
         return flags
+
+    def _finer_than_rows(self, boxes: _Boxes) -> Bools:
+        """Which boxes are narrower than the grid's spacing there, and hold no kink or step. They can hide nothing.
+
+        An enclosure across a line of the grid can stay loose however small the box is.
+        """
+        node = self.argument.expression
+        finer = np.ones(boxes.count, bool)
+        for argument, line, knots in zip(node.args, node.lines, node.knots):
+            low, high = boxes.bounds(argument)
+            first, last = (np.searchsorted(line[1:-1], end) for end in (low, high))
+            gaps = np.diff(line)
+            finer &= (last - first <= 1) & (high - low <= np.minimum(gaps[first], gaps[last]))
+            finer &= np.searchsorted(knots, low, "right") >= np.searchsorted(knots, high, "left")
+        return finer
 
     def _rows_stray(self, boxes: _Boxes, values: Floats, rounding: Floats) -> Bools:
         """Whether a row of the table lies far from the polynomial that the samples suggest, as on a slope it can."""

@@ -151,9 +151,10 @@ def _misses(solution: "Solution", expressions: Sequence[Any], program: Program, 
     points = problem.domain.interior.sample(_CHECKS, np.random.default_rng(0))
     points = points[problem.finite_box.holds(points)]
     wanted = solution.evaluate(expressions, points).T
-    physical = problem.to_physical(points, solution.evaluate).astype(np.float64 if double else np.float32)
+    precision: type[np.floating] = np.float64 if double else np.float32
+    physical = problem.to_physical(points, solution.evaluate).astype(precision)
     with jax.enable_x64(double):
-        found = np.asarray(jax.jit(jax.vmap(program, (0, None)))(physical, np.finfo(physical.dtype).eps))
+        found = np.asarray(jax.jit(jax.vmap(program, (0, None)))(physical, np.finfo(precision).eps))
     defined = np.isfinite(wanted)
     return np.abs(found - wanted).max(axis=0, where=defined, initial=0), np.abs(wanted).max(0, where=defined, initial=0)
 
