@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from conftest import points_in, relative_error
 from scipy.integrate import solve_ivp
-from scipy.special import exp1
+from scipy.special import dawsn, exp1
 
 import colloca
 from colloca import Problem
@@ -108,3 +108,11 @@ def test_every_member_of_a_family_has_its_layer():
     for e in 1e-3, 3e-3:
         assert relative_error(solution(x=x, e=e), x - np.exp((x - 1) / e)) < 1e-3
     assert "worst_parameters" in solution.report
+
+
+def test_a_source_with_a_pole_at_the_start():
+    solution = colloca.solve(scalar("u_t = t^(-0.5) - u", "u = 0 at t = 0", {"t": (0, 1)}), tol=1e-6)
+    assert error_of(solution, lambda t: 2 * dawsn(np.sqrt(t))) < solution.error_estimate
+    barely_integrable = scalar("u_t = 1 + 1e-3*t^(-0.95)", "u = 0 at t = 0", {"t": (0, 1)})
+    solution = attempt(barely_integrable, tol=1e-3)
+    assert solution.status != "converged" or error_of(solution, lambda t: t + 0.02 * t**0.05) < 1e-3

@@ -24,7 +24,7 @@ from colloca.strategies.slab_control import (
     measured,
     noting_start,
 )
-from colloca.strategies.tracks import Step, Track, start_defect, take_step
+from colloca.strategies.tracks import Step, Track, has_pole_at_start, pole_defect, start_defect, take_step
 
 
 def advance(course: Course, progress: Progress) -> Progress:
@@ -65,6 +65,8 @@ def advance(course: Course, progress: Progress) -> Progress:
         between = passing(step.fit.equations, step.vectors)
         if between.switching > trial.negligible:
             trial = trial.with_jump(start_defect(track, step))
+        if not (marched.slabs or course.task.formulation.axes):
+            trial = trial.with_jump(pole_defect(step)) if has_pole_at_start(step) else trial
         factor = length_factor(course, trial, between, length)
         tree = track.discretisation.mesh.tree
         unseen = between.cells

@@ -24,6 +24,7 @@ _PREDICTOR = 3  # the degree in time of the extrapolation that starts Newton's m
 _FACTORISATIONS = 3  # in one slab, after which a shorter one is the cheaper remedy
 _LEAST_DAMPING = 0.3
 _ROUNDING = 4 * np.finfo(float).eps
+_POLE_FACTOR = 30.0  # what the stages miss over what they find, up to a = 0.99
 _STEEPER = 10.0  # a Jacobian up to this much too steep only slows Newton's method
 _LOOSEST = 1e-4  # of its scale, for the last step in an unknown whose allowance is not known yet
 
@@ -149,6 +150,21 @@ def start_defect(track: Track, step: Step) -> Floats:
     leaving = layer.outputs(-np.ones(1), 1) @ step.outputs * 2 / stages.length
     jump = (leaving - arriving) * evolving_entries(track.discretisation)
     return abs(stages.length) * stages.scheme.nodes[0] * norms_of(track.discretisation, jump)[0]
+
+
+def has_pole_at_start(step: Step) -> bool:
+    """Whether a source or a coefficient is infinite at the slab's start, where there is no stage."""
+    equations = step.fit.equations
+    start = np.array([equations.stages.time])
+    given = [values for block in equations.discretisation.blocks for values in block.given(start).values()]
+    return any(np.isinf(values).any() for values in given)
+
+
+def pole_defect(step: Step) -> Floats:
+    """Each unknown's error beside a pole. Most of the integral of t⁻ᵃ lies before the first stage as a nears 1."""
+    equations = step.fit.equations
+    change = (step.vectors[-1:] - equations.stages.start[:1]) * evolving_entries(equations.discretisation)
+    return _POLE_FACTOR * norms_of(equations.discretisation, change)[0]
 
 
 def evolving_entries(discretisation: Discretisation) -> Bools:
