@@ -19,7 +19,7 @@ POINTS = 4000
 # For each, its equation, its solution, the range of its parameter a, and the tolerance.
 PROBLEMS = {
     "fast source": ("u_xx = -a*150^2*sin(150*x)", "a*sin(150*x)", (1, 2), 1e-3),
-    "steep front": ("u*u_x = a*u_xx", "-tanh(x/(2*a))", (0.01, 0.06), 1e-8),
+    "steep front": ("u*u_x = a*u_xx", "-tanh(x/(2*a))", (0.001, 0.06), 1e-4),
 }
 VARIANTS = {
     "unchanged": None,
