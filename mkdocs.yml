@@ -4,6 +4,7 @@ strict: true
 validation: { anchors: warn, omitted_files: warn }
 nav:
   - index.md
+  - part.md
   - gallery.md
   - language.md
   - outputs.md
