@@ -8,7 +8,7 @@ demo: $(VENV)/ready
 	$(BIN)/colloca solve helmholtz
 
 test: $(VENV)/ready
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
