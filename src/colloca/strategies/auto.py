@@ -11,6 +11,7 @@ from colloca.errors import InputError
 from colloca.networks.base import Network
 from colloca.networks.cellwise import CellField
 from colloca.networks.trial import Field
+from colloca.partition.carrying import carried
 from colloca.partition.meshing import first_tree
 from colloca.problem.evolution import evolution
 from colloca.problem.problem import Problem
@@ -76,8 +77,8 @@ def _on_cells(
     task = Task(formulate(problem, None), tol, rng, monitor)
     tree = first_tree(task.formulation.layout, task.formulation.periodic)
     degree = degree_for(task.formulation, tol)
-    if isinstance(start, CellField) and start.slabs[0].cells.tree.refines(tree):
-        tree = start.slabs[0].cells.tree
+    if isinstance(start, CellField) and (kept := carried(start.slabs[0].cells.tree, tree, task.formulation.layout)):
+        tree = kept
         degree = start.slabs[0].degree
     try:
         return solve_adaptively(task, Forward(task, start), tree, degree)
