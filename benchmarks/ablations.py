@@ -21,7 +21,7 @@ from colloca.api import attempt
 from colloca.examples import catalogue
 from colloca.strategies import degrees
 
-SECONDS = 90
+SECONDS = 60
 POINTS = 4000
 
 CAVITY = """
@@ -52,6 +52,10 @@ def without_merging(_course: object, track: object, *_: object) -> object:
     return track
 
 
+def without_multipliers(fit: object, *_: object) -> object:
+    return fit
+
+
 def unmixed(history: list[tuple[np.ndarray, np.ndarray]], _metric: np.ndarray) -> np.ndarray:
     vectors, step = history[-1]
     return vectors + step
@@ -66,7 +70,7 @@ MARCHED = ("burgers", "allen-cahn")
 VARIANTS = {
     "unchanged": Variant({}),
     "moment-weight-1": Variant({"discretise.jacobian.MOMENT_WEIGHT": 1.0}),
-    "no-multipliers": Variant({"training.newton._MULTIPLIER_UPDATES": 0}, STEADY),
+    "no-multipliers": Variant({"training.newton.conserving": without_multipliers}, STEADY),
     "no-mixing": Variant({"training.newton._mixed": unmixed}),
     "no-condensation": Variant({"discretise.collocation._CONDENSED_FROM": np.inf}, STEADY),
     "no-graded-cuts": Variant({"strategies.refinement._GATHERED": np.inf}),

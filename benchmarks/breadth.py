@@ -1,67 +1,70 @@
-"""Every example through the command and the API at two tolerances, and every other command. Also draws the gallery.
+"""Every example through the command at two tolerances, and the other commands on a few.
 
-python benchmarks/breadth.py [NAME ...]
+python benchmarks/breadth.py [NAME ...] [--gallery]     # which also draws the manual's gallery anew
 """
 
-import sys
+import argparse
+import json
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from common import COMMAND, row, timed
+from common import COMMAND, apart, heading, row, timed
 
-import colloca
-from colloca.api import attempt
-from colloca.examples import catalogue
-
-GALLERY = Path(__file__).parents[1] / "docs" / "images" / "gallery"
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted(path.stem for path in (ROOT / "src" / "colloca" / "examples").glob("*.toml"))
 LOOSE = 1e-2
 TIGHT = {"cylinder": 3e-3, "bracket": 1e-3, "plate-with-hole": 1e-4, "allen-cahn": 1e-4, "kdv": 1e-4, "hjb": 1e-4}
+TIGHT |= {"melting": 1e-4}
+WITH_EVERY_COMMAND = "burgers", "plate-with-hole"
 
 
-def clocked(work) -> str:
-    start = time.perf_counter()
-    work()
-    return f"{time.perf_counter() - start:.2f}"
+def solve(name: str, tol: float, run: Path) -> tuple[str, str]:
+    """The seconds, with the status unless it converged, and the megabytes."""
+    seconds, memory = timed([COMMAND, "solve", name, f"--tol={tol}", "--time=600", "-o", run], (0, 3))
+    status = json.loads((run / "report.json").read_text())["status"]
+    remark = "" if status == "converged" else f", **{status}**"
+    return f"{seconds:.1f}{remark}", f"{memory:.0f}"
 
 
-def main(names: list[str], folder: Path) -> None:
-    def command(*arguments: object) -> str:
-        return f"{timed([COMMAND, *map(str, arguments)], (0, 3), cwd=folder)[0]:.1f}"
+def evaluation_seconds(run: Path, count: int) -> float:
+    import colloca
 
-    print(f"--help: {timed([COMMAND, '--help'])[0]:.2f} s\n")
-    row(
-        "Example",
-        "`check`",
-        "`solve` to 1e-2",
-        "API",
-        "Tight",
-        "`solve`",
-        "Load",
-        "1 point",
-        "1,000,000",
-        "`report`",
-        "`export`",
-    )
-    row(*["---"] * 11)
-    for name in names:
-        tight, problem, run = TIGHT.get(name, 1e-6), colloca.Problem.load(catalogue()[name]), folder / name
-        cells = [command("check", name), command("solve", name, "--tol", LOOSE)]
-        cells += [clocked(lambda problem=problem: attempt(problem, tol=LOOSE)), f"{tight:.0e}"]
-        cells += [command("solve", name, "--tol", tight, "-o", run), clocked(lambda run=run: colloca.load(run))]
-        solution = colloca.load(run)
-        cells[4] += f" ({solution.status})" * (solution.status != "converged")
-        points = np.resize(
-            problem.domain.interior.sample(10_000, np.random.default_rng(0)), (10**6, len(problem.coordinates))
-        )
-        cells += [clocked(lambda s=solution, at=at: s.evaluate(s.problem.varying, at)) for at in (points[:1], points)]
-        cells += [command("report", run), "" if problem.scope.vector else command("export", run, "--format", "netcdf")]
-        row(name, *cells)
-        GALLERY.mkdir(exist_ok=True)
-        solution.plot().savefig(GALLERY / f"{name}.png", dpi=60)
+    solution = colloca.load(run)
+    points = solution.problem.domain.interior.sample(count, np.random.default_rng(0))
+    start = time.process_time()
+    solution.evaluate(solution.problem.varying, points)
+    return time.process_time() - start
+
+
+def draw(run: Path) -> None:
+    import colloca
+
+    colloca.load(run).plot().savefig(ROOT / "docs" / "images" / "gallery" / f"{run.name}.png", dpi=60)
+
+
+def main(folder: Path) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=EXAMPLES)
+    parser.add_argument("--gallery", action="store_true")
+    options = parser.parse_args()
+    heading("Example", "To 1e-2, s", "Tight tolerance", "To that, s", "Peak MB")
+    for name in options.names:
+        tight = TIGHT.get(name, 1e-6)
+        row(name, solve(name, LOOSE, folder / f"{name}-loose")[0], f"{tight:.0e}", *solve(name, tight, folder / name))
+        if options.gallery:
+            apart(draw, folder / name)
+
+    print(f"\n--help: {timed([COMMAND, '--help'])[0]:.2f} s\n")
+    heading("Example", "`check`", "`report`", "`export`", "1,000,000 points, by the API")
+    for name in (each for each in WITH_EVERY_COMMAND if each in options.names):
+        commands = ["check", name], ["report", folder / name], ["export", folder / name]
+        seconds = [timed([COMMAND, *command], cwd=folder)[0] for command in commands]
+        seconds.append(apart(evaluation_seconds, folder / name, 10**6))
+        row(name, *(f"{each:.1f}" for each in seconds))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or list(catalogue()), Path(scratch))
+        main(Path(scratch))
