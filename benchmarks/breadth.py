@@ -15,8 +15,9 @@ from common import COMMAND, apart, heading, row, timed
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(path.stem for path in (ROOT / "src" / "colloca" / "examples").glob("*.toml"))
 LOOSE = 1e-2
-TIGHT = {"cylinder": 3e-3, "bracket": 1e-3, "plate-with-hole": 1e-4, "allen-cahn": 1e-4, "kdv": 1e-4, "hjb": 1e-4}
-TIGHT |= {"melting": 1e-4}
+TIGHT = dict.fromkeys(["allen-cahn", "convection", "hjb", "kdv", "melting", "nafems-le1"], 1e-4)  # the rest get 1e-6
+TIGHT |= {"plate-modes": 1e-4, "plate-with-hole": 1e-4, "bracket": 1e-3, "cylinder": 3e-3, "heat-sink": 3e-3}
+SLOW = {"nafems-le10"}  # takes minutes, so it runs only if it is named
 WITH_EVERY_COMMAND = "burgers", "plate-with-hole"
 
 
@@ -46,7 +47,7 @@ def draw(run: Path) -> None:
 
 def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=EXAMPLES)
+    parser.add_argument("names", nargs="*", default=[name for name in EXAMPLES if name not in SLOW])
     parser.add_argument("--gallery", action="store_true")
     options = parser.parse_args()
     heading("Example", "To 1e-2, s", "Tight tolerance", "To that, s", "Peak MB")

@@ -1,8 +1,9 @@
 """The time of one Gauss–Newton step against the dimension and the number of points, for Poisson's equation in a cube.
 
-python benchmarks/scaling.py
+python benchmarks/scaling.py [DIMENSION ...]
 """
 
+import sys
 import time
 
 import numpy as np
@@ -28,24 +29,27 @@ def step_seconds(dim: int, rows: int) -> tuple[int, float]:
     trial = system.trial(network, network.initial(rng), np.array([dim / 3]), np.array([dim**0.5 / 3]))
     batch = GuidedSampler(system, rng).draw(trial, rows)
     for _ in range(5):
-        start = time.perf_counter()
+        start = time.process_time()
         GaussNewton(1.0).advance(trial, batch, 1)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return batch.rows, min(times)
 
 
 def main() -> None:
     row("Dimension", "Residuals", "Step, ms", "Residuals", "Step, ms", "Solve to 1e-4, s", "True error")
     row(*["---"] * 7)
-    for dim in 10, 100, 1000:
+    for dim in map(int, sys.argv[1:] or (10, 100, 1000)):
         with tuned():
             steps = [
                 (count, f"{1e3 * seconds:.0f}")
                 for count, seconds in (step_seconds(dim, rows) for rows in (1000, 10_000))
             ]
-        solution, x = colloca.solve(poisson(dim)), np.random.default_rng(1).random((2000, dim))
+        start = time.process_time()
+        solution = colloca.solve(poisson(dim))
+        whole = time.process_time() - start
+        x = np.random.default_rng(1).random((2000, dim))
         error = np.sqrt(np.mean((solution(x=x) - np.sum(x**2, axis=1)) ** 2)) / np.sum(x**2, axis=1).std()
-        row(dim, *steps[0], *steps[1], f"{solution.report['seconds']:.1f}", f"{error:.0e}")
+        row(dim, *steps[0], *steps[1], f"{whole:.1f}", f"{error:.0e}")
 
 
 if __name__ == "__main__":
