@@ -226,7 +226,7 @@ def test_tables_are_smooth_and_kept(tmp_path):
 
 def test_the_tutorial(tmp_path):
     page = (Path(__file__).parents[1] / "docs" / "inverse.md").read_text(encoding="utf-8")
-    sheet, cup, control = re.findall(r"```(?:text|toml)\n(.*?)```", page, re.DOTALL)
+    sheet, cup, control, _ = re.findall(r"```(?:text|toml)\n(.*?)```", page, re.DOTALL)
     for name, text in {"cup.csv": sheet, "cup.toml": cup, "control.toml": control}.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
     assert re.search(r"`(tau = .*?)`", page)[1] in colloca.solve(Problem.load(tmp_path / "cup.toml")).summary()
