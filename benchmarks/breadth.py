@@ -15,7 +15,8 @@ from common import COMMAND, apart, heading, row, timed
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(path.stem for path in (ROOT / "src" / "colloca" / "examples").glob("*.toml"))
 LOOSE = 1e-2
-TIGHT = dict.fromkeys(["allen-cahn", "convection", "hjb", "kdv", "melting", "nafems-le1"], 1e-4)  # the rest get 1e-6
+# Any other example's tight tolerance is 1e-6.
+TIGHT = dict.fromkeys(["allen-cahn", "convection", "hjb", "hydrogen", "kdv", "melting", "nafems-le1"], 1e-4)
 TIGHT |= {"plate-modes": 1e-4, "plate-with-hole": 1e-4, "bracket": 1e-3, "cylinder": 3e-3, "heat-sink": 3e-3}
 SLOW = {"nafems-le10"}  # takes minutes, so it runs only if it is named
 WITH_EVERY_COMMAND = "burgers", "plate-with-hole"

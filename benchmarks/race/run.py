@@ -2,8 +2,8 @@
 
     python benchmarks/race/run.py [COURSE ...] [--peers FOLDER] [--only LIBRARY ...]
 
-The other libraries are installed into an environment of their own. Colloca's seconds are CPU time, and theirs wall time.
-Results gather in results.json in that folder, and are drawn in race.png.
+The other libraries are installed into an environment of their own. Colloca's seconds are CPU time, and theirs
+wall time. Results gather in results.json in that folder, and are drawn in race.png.
 """
 
 import argparse
