@@ -116,3 +116,12 @@ def test_a_source_with_a_pole_at_the_start():
     barely_integrable = scalar("u_t = 1 + 1e-3*t^(-0.95)", "u = 0 at t = 0", {"t": (0, 1)})
     solution = attempt(barely_integrable, tol=1e-3)
     assert solution.status != "converged" or error_of(solution, lambda t: t + 0.02 * t**0.05) < 1e-3
+
+
+@pytest.mark.parametrize(("width", "tol"), [(0.0984, 1e-3), (0.01, 1e-4), (0.3, 1e-7)])
+def test_an_error_at_one_jump_grows_at_the_next(width, tol):
+    equation = f"u_t = 1/(1 + 30.85/{width}*where(14.14 - {width} < u < 14.14 + {width}, 1, 0))"
+    solution = colloca.solve(scalar(equation, "u = -10 at t = 0", {"t": (0, 127)}), tol=tol)
+    times = [0, 24.14 - width, 24.14 + width + 61.7, 127]
+    values = [-10, 14.14 - width, 14.14 + width, 117 - 61.7]
+    assert error_of(solution, lambda t: np.interp(t, times, values)) < solution.error_estimate

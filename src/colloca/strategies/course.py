@@ -45,6 +45,7 @@ class Control:
     merge_every: int = 8  # slabs
     merge_gain: tuple[float, float] = (0.75, 0.95)  # the most that is left of the tree: at a cost, and for free
     phase: float = 1.5  # radians of a growing wave across a cell, for each degree
+    jump_safety: float = 5.0  # on the shift of the reference at a jump, whose own error there may cancel a part
     sudden: float = 30.0  # a mismatch of start and boundary, over the allowance, beyond which a layer forms
 
 

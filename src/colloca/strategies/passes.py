@@ -24,7 +24,7 @@ from colloca.strategies.slab_control import (
     measured,
     noting_start,
 )
-from colloca.strategies.tracks import Step, Track, has_pole_at_start, pole_defect, start_defect, take_step
+from colloca.strategies.tracks import Step, Track, has_pole_at_start, inner_defect, pole_defect, start_defect, take_step
 
 
 def advance(course: Course, progress: Progress) -> Progress:
@@ -64,7 +64,7 @@ def advance(course: Course, progress: Progress) -> Progress:
         trial = measured(course, marched, step, leniency_at(course, marched, end))
         between = passing(step.fit.equations, step.vectors)
         if between.switching > trial.negligible:
-            trial = trial.with_jump(start_defect(track, step))
+            trial = trial.with_jump(start_defect(track, step) + inner_defect(step))
         if not (marched.slabs or course.task.formulation.axes):
             trial = trial.with_jump(pole_defect(step)) if has_pole_at_start(step) else trial
         factor = length_factor(course, trial, between, length)
@@ -181,7 +181,10 @@ def _followed(course: Course, progress: Progress, trial: Trial, end: float) -> P
     )
     totals = replace(totals, unshown=np.hypot(totals.unshown, trial.unshown))
     marched = replace(marched, totals=totals, reference_slabs=(*marched.reference_slabs, _slab(course, step)))
-    return replace(progress, marched=marched, reference=step.advanced(), transfer=transfer)
+    reference = step.advanced()
+    if not any(discretisation.formulation.orders):  # past the next jump, an error that both share may be far larger
+        reference = reference.shifted(CONTROL.jump_safety * trial.unshown)
+    return replace(progress, marched=marched, reference=reference, transfer=transfer)
 
 
 def _hurried(course: Course, marched: Marched, seconds: float) -> Marched:

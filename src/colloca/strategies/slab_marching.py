@@ -61,7 +61,8 @@ def march(task: Task, moving: Evolution, state: State | None, policy: Passes = P
                 task.monitor.decide("marched again with less allowance", "it had come to a halt")
                 continue
             judgement = _judged(course, progress.marched)
-            gained = not best or not judgement.worst > policy.least_gain * best.worst or best.worst > 1
+            is_erratic = not (task.formulation.smooth or task.formulation.axes)  # by where its jumps fall
+            gained = not best or not judgement.worst > policy.least_gain * best.worst or best.worst > 1 or is_erratic
             used = progress.marched.allowance
             if not best or used.tol <= allowance.tol or judgement.worst < best.worst:
                 best = judgement  # even if it looks worse: then the looser pass had a lucky estimate

@@ -25,6 +25,8 @@ _FACTORISATIONS = 3  # in one slab, after which a shorter one is the cheaper rem
 _LEAST_DAMPING = 0.3
 _ROUNDING = 4 * np.finfo(float).eps
 _POLE_FACTOR = 30.0  # what the stages miss over what they find, up to a = 0.99
+_CONFIRMATIONS = 4
+_NOISE = 1e-13  # of an unknown: a step below this is rounding
 _STEEPER = 10.0  # a Jacobian up to this much too steep only slows Newton's method
 _LOOSEST = 1e-4  # of its scale, for the last step in an unknown whose allowance is not known yet
 
@@ -52,6 +54,14 @@ class Track:
         sizes = space.joined(np.broadcast_to(np.abs(weights).max(axis=-1, keepdims=True), weights.shape), lumped)
         noise = _ROUNDING * (self.state + sizes * rng.uniform(-0.5, 0.5, sizes.shape))
         return replace(self, state=self.state + noise)
+
+    def shifted(self, amounts: Floats | float) -> "Track":
+        """With a constant added to each field."""
+        state = self.state.copy()
+        formulation = self.discretisation.formulation
+        weights = self.discretisation.space.split(state[0])[0]
+        weights[:, :, 0] += np.broadcast_to(amounts, formulation.count)[list(formulation.fields)]
+        return replace(self, state=state)
 
     def suits(self, length: float) -> bool:
         """Whether its factorisation serves a slab of that length."""
@@ -108,6 +118,8 @@ def take_step(
         fit = gauss_newton(
             equations, replace(track, last=None).predicted(length), replace(effort, factorisations=1), pause
         )
+    if fit and fit.converged and not (discretisation.formulation.smooth or any(discretisation.formulation.orders)):
+        fit = _confirmed(fit, effort, pause)
     if not (fit and fit.converged) or _has_stalled(fit, allowed):
         return None
     vectors = fit.vectors + fit.step
@@ -118,6 +130,21 @@ def take_step(
         moments = fit.linearisation.jacobian.moment_parts(fit.rows)  # these are mostly what the last step removed
         spatial = local_errors(discretisation, [rows - own for rows, own in zip(fit.rows, moments)])
     return Step(fit, vectors, outputs, spatial, _next_output(discretisation, outputs))
+
+
+def _confirmed(fit: Fit, effort: Effort, pause: Callable[[], None]) -> Fit | None:
+    """The fit once its last step, however short, no longer crosses a jump. Past one, the next step is longer."""
+    discretisation = fit.equations.discretisation
+    for _ in range(_CONFIRMATIONS):
+        last = norms_of(discretisation, fit.step).max(axis=0)
+        rounding = _NOISE * norms_of(discretisation, fit.vectors).max(axis=0)
+        again = gauss_newton(fit.equations, fit.vectors + fit.step, effort, pause, fit.linearisation)
+        if not (again and again.converged):
+            return None
+        if not again.steps and (norms_of(discretisation, again.step).max(axis=0) <= last + rounding).all():
+            return again
+        fit = again
+    return None
 
 
 def _has_stalled(fit: Fit, allowed: Floats) -> bool:
@@ -150,6 +177,24 @@ def start_defect(track: Track, step: Step) -> Floats:
     leaving = layer.outputs(-np.ones(1), 1) @ step.outputs * 2 / stages.length
     jump = (leaving - arriving) * evolving_entries(track.discretisation)
     return abs(stages.length) * stages.scheme.nodes[0] * norms_of(track.discretisation, jump)[0]
+
+
+def inner_defect(step: Step) -> Floats:
+    """The same for a jump between two stages, which may lie anywhere in their gap.
+
+    The jump is about twice what the rates at the stages leave of a parabola. In space, many points cross at other
+    times, and the reference does not share their errors.
+    """
+    discretisation, stages = step.fit.equations.discretisation, step.fit.equations.stages
+    if any(discretisation.formulation.orders):
+        return np.zeros_like(step.temporal)
+    nodes = stages.scheme.nodes
+    rates = stages.rates(step.vectors)[1] * evolving_entries(discretisation)
+    parabolas = np.vander(nodes, 3)
+    left = rates - parabolas @ np.linalg.lstsq(parabolas, rates, rcond=None)[0]
+    jump = 2 * norms_of(discretisation, left).max(axis=0)
+    unchecked = norms_of(discretisation, step.fit.step).max(axis=0)  # Newton's last step may itself have crossed
+    return jump * np.diff(nodes).max() * abs(stages.length) + unchecked
 
 
 def has_pole_at_start(step: Step) -> bool:
