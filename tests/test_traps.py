@@ -193,3 +193,16 @@ def test_a_resonance_in_ten_dimensions(squares, condition, kinds):
     domain = {"x": {"range": (0, 1), "dim": 10}}
     solution = attempt(scalar(f"laplace(u) + {squares}*pi^2*(u - 1) = 0", condition, domain), tol=1e-2, time=60)
     assert [each.kind for each in solution.diagnosis] == kinds
+
+
+def test_a_cantilever_under_a_point_load_is_unique():
+    conditions = ["u = 0 at x = 0", "u_x = 0 at x = 0", "u_xx = 0 at x = 2.073", "u_xxx = 0 at x = 2.073"]
+    problem = scalar("u_xxxx = delta(x - 1.289)", conditions, {"x": (0, 2.073)})
+    tip = 1.289**2 * (3 * 2.073 - 1.289) / 6
+    assert colloca.solve(problem, tol=1e-6)(x=2.073) == pytest.approx(tip, rel=1e-6)
+
+
+@pytest.mark.parametrize("mode", [1, 5])
+def test_a_beam_at_resonance_is_not(mode):
+    problem = scalar(f"u_xxxx = ({mode}*pi)^4*(u - x)", ["u = x on boundary", "u_xx = 0 on boundary"], LINE)
+    assert [each.kind for each in attempt(problem).diagnosis] == ["not-unique"]

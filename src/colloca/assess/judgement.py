@@ -107,10 +107,11 @@ def judge_level(candidate: Level, reference: Level, differences: Floats, tol: fl
     policy = Posedness()
     accuracy = compare(candidate, reference, differences)
     fault = _fault(candidate, reference, differences, tol, policy)
+    growth = policy.settled * _growth_by_order(candidate.discretisation, reference.discretisation)
     unsettled = bool(
         candidate.stability
         and reference.stability
-        and reference.stability.constant > max(policy.suspect, policy.settled * candidate.stability.constant)
+        and reference.stability.constant > max(policy.suspect, growth * candidate.stability.constant)
     )
     unsettled |= is_free(reference, policy)
     if fault or unsettled or reference.unseen.any():
@@ -118,6 +119,12 @@ def judge_level(candidate: Level, reference: Level, differences: Floats, tol: fl
     field, reference_field = (level.discretisation.field(level.vectors[0]) for level in (candidate, reference))
     judgement = judge_fields(candidate.discretisation.formulation.problem, field, reference_field, accuracy, tol)
     return replace(judgement, fault=fault, unsettled=unsettled)
+
+
+def _growth_by_order(coarse: Discretisation, fine: Discretisation) -> float:
+    """A row of order m is weighted by ℓᵐ⁻¹, so beyond the second order even a sound constant grows as ℓ shrinks."""
+    shrinking = (coarse.mesh.widths / fine.mesh.widths.min(axis=0)).min(axis=0).max(initial=1)
+    return float((shrinking * fine.degree / max(coarse.degree, 1)) ** max(max(coarse.formulation.orders) - 2, 0))
 
 
 def is_free(level: Level, policy: Posedness = Posedness()) -> bool:
