@@ -58,7 +58,7 @@ class Totals:
             old * self.reference_local + new * locals_[1] ** 2,
             self.unshown,
             self.farthest
-            if any(discretisation.formulation.orders)
+            if discretisation.formulation.couples_points
             else np.maximum(self.farthest, np.sqrt(squared_distance)),
         )
 

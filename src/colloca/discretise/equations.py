@@ -103,7 +103,7 @@ class Equations:
     def linearise(self, vectors: Floats, residuals: Sequence[Floats], pause: Callable[[], None]) -> Linearisation:
         """`residuals` are those of the vectors. They size the unknowns that have no size yet."""
         slopes = self.slopes(vectors)
-        rate = float(np.abs(self.stages.shifts).mean())
+        rate = self.stages.typical_rate
         balance = Balance(self.discretisation, vectors, slopes, rate)
         scales = balance.scales(sizes_of(self.discretisation, vectors), residuals)
         jacobian = Jacobian.of(self.discretisation, slopes, scales, rate)

@@ -112,6 +112,11 @@ class Formulation:
         spatial = [(jet.unknown, sum(jet.orders) - self.rate(jet)) for jet in jets]
         return [max((order for unknown, order in spatial if unknown == k), default=0) for k in range(self.count)]
 
+    @property
+    def couples_points(self) -> bool:
+        """Whether the equations have a derivative in space. If not, each point follows an ODE of its own."""
+        return any(self.orders)
+
 
 def formulate(problem: Problem, time: int | None) -> Formulation:
     """For marching in `time`, which leaves the initial conditions out, or for cells over every coordinate."""

@@ -72,6 +72,11 @@ class Stages:
     def shifts(self) -> list[complex]:
         return [shift / self.length for shift in self.scheme.shifts]
 
+    @property
+    def typical_rate(self) -> float:
+        """The mean |λ|, by which a derivative in time is sized."""
+        return float(np.abs(self.shifts).mean())
+
     def rates(self, vectors: Floats) -> Floats:
         """The stages' vectors and their derivatives in time, shaped (order + 1, stages, size)."""
         rates = [vectors]

@@ -65,8 +65,8 @@ def advance(course: Course, progress: Progress) -> Progress:
         between = passing(step.fit.equations, step.vectors)
         if between.switching > trial.negligible:
             trial = trial.with_jump(start_defect(track, step) + inner_defect(step))
-        if not (marched.slabs or course.task.formulation.axes):
-            trial = trial.with_jump(pole_defect(step)) if has_pole_at_start(step) else trial
+        if not (marched.slabs or course.task.formulation.axes) and has_pole_at_start(step):
+            trial = trial.with_jump(pole_defect(step))
         factor = length_factor(course, trial, between, length)
         tree = track.discretisation.mesh.tree
         unseen = between.cells
@@ -88,7 +88,8 @@ def advance(course: Course, progress: Progress) -> Progress:
         else:
             track = replace(track, linearisation=None)
             marched = replace(marched, extent=marched.extent.glimpsing(trial.extent))
-        length *= min(factor, 1.0) if factor < CONTROL.safety else 1.0
+        if factor < CONTROL.safety:
+            length *= factor
     monitor.record_solve(step.vectors.size, step.fit.losses(), step.fit.steps)
     if factor > CONTROL.worthwhile[len(course.task.formulation.axes)] or not course.task.formulation.axes:
         length *= factor
@@ -164,9 +165,9 @@ def _followed(course: Course, progress: Progress, trial: Trial, end: float) -> P
         reference = at_start(course, richer, len(trial.step.vectors) + 1)[1]
     if reference is None:
         return progress
-    if marched.slabs and not (transfer and transfer.source is discretisation.space):
-        reference = reference.moved_to(course.discretised(tree, reference.discretisation.degree, marched.time))
     if not (transfer and transfer.source is discretisation.space):
+        if marched.slabs:
+            reference = reference.moved_to(course.discretised(tree, reference.discretisation.degree, marched.time))
         transfer = Transfer(discretisation.space, reference.discretisation.space)
     reference = reference.nudged(course.task.rng)
     outputs = np.vstack([transfer(trial.step.outputs), np.zeros(reference.discretisation.space.size)])
@@ -182,7 +183,7 @@ def _followed(course: Course, progress: Progress, trial: Trial, end: float) -> P
     totals = replace(totals, unshown=np.hypot(totals.unshown, trial.unshown))
     marched = replace(marched, totals=totals, reference_slabs=(*marched.reference_slabs, _slab(course, step)))
     reference = step.advanced()
-    if not any(discretisation.formulation.orders):  # past the next jump, an error that both share may be far larger
+    if not discretisation.formulation.couples_points:  # past the next jump, an error that both share may be far larger
         reference = reference.shifted(CONTROL.jump_safety * trial.unshown)
     return replace(progress, marched=marched, reference=reference, transfer=transfer)
 
@@ -198,5 +199,5 @@ def _hurried(course: Course, marched: Marched, seconds: float) -> Marched:
 
 def _why_stuck(course: Course, marched: Marched, track: Track) -> Diagnosis:
     problem = course.task.formulation.problem
-    peaks = np.array([marched.extent.peak, *marched.peaks][bool(marched.peaks) :])[:, : len(problem.unknowns)]
+    peaks = np.array(marched.peaks or [marched.extent.peak])[:, : len(problem.unknowns)]
     return (*diagnosis.blow_up(problem, peaks, marched.time), diagnosis.stuck(problem, marched.time))[0]

@@ -62,6 +62,8 @@ def noting_start(course: Course, marched: Marched, track: Track, step: Step) -> 
         return marched
     discretisation = track.discretisation
     marched = replace(marched, extent=marched.extent.hoping(*moments_of(discretisation, step.vectors)))
+    if not discretisation.formulation.axes:
+        return marched
     equations = step.fit.equations
     still = Equations(discretisation, replace(equations.stages, length=equations.stages.length * CONTROL.shortest))
     residuals = still.residuals(np.tile(track.state[0], (len(step.vectors), 1)))
@@ -69,7 +71,7 @@ def noting_start(course: Course, marched: Marched, track: Track, step: Step) -> 
     at_edges = [own * (block.term.kind != "equation") for block, own in zip(discretisation.blocks, rows)]
     moments = step.fit.linearisation.jacobian.moment_parts(at_edges)
     mismatch = np.linalg.norm(local_errors(discretisation, moments)) / MOMENT_WEIGHT
-    if discretisation.formulation.axes and mismatch > CONTROL.sudden * marched.allowance.tol:
+    if mismatch > CONTROL.sudden * marched.allowance.tol:
         return replace(marched, sudden_at=marched.time)
     return marched
 
@@ -103,7 +105,7 @@ def length_factor(course: Course, trial: Trial, between: Passing, length: float)
     can_shrink = length > 100 * CONTROL.shortest * max(abs(equations.stages.time), course.span)
     if can_shrink and (between.of_sources or between.of_unknowns > trial.negligible):
         return 0.4
-    if factor * length > CONTROL.finest_for_growth * course.span or not any(course.task.formulation.orders):
+    if factor * length > CONTROL.finest_for_growth * course.span or not course.task.formulation.couples_points:
         longest = _longest_for_growth(course, trial.step)
         factor = min(factor, max(longest / length, CONTROL.most_shrinking))
         factor = max(factor, CONTROL.safety) if factor > 0.5 else factor
@@ -118,7 +120,7 @@ def _longest_for_growth(course: Course, step: Step) -> float:
     roots = course.moving.direction * frozen_roots(equations.discretisation, slopes, np.zeros(dimension))
     reach = CONTROL.e_folds * len(step.vectors)
     finest = CONTROL.finest_for_growth * course.span
-    if not any(course.task.formulation.orders):
+    if not course.task.formulation.couples_points:
         grows = roots.real * course.span > 1
         rings = (roots.real * course.span > -1) & (np.abs(roots) * finest < reach)  # and may be pumped
         return float(reach / np.abs(roots[grows | rings]).max(initial=1e-300))

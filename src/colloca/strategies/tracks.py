@@ -118,7 +118,7 @@ def take_step(
         fit = gauss_newton(
             equations, replace(track, last=None).predicted(length), replace(effort, factorisations=1), pause
         )
-    if fit and fit.converged and not (discretisation.formulation.smooth or any(discretisation.formulation.orders)):
+    if fit and fit.converged and not (discretisation.formulation.smooth or discretisation.formulation.couples_points):
         fit = _confirmed(fit, effort, pause)
     if not (fit and fit.converged) or _has_stalled(fit, allowed):
         return None
@@ -156,7 +156,7 @@ def _has_stalled(fit: Fit, allowed: Floats) -> bool:
     discretisation = equations.discretisation
     if not any(isinstance(leaf, Jet) for block in discretisation.blocks for leaf in block.term.features.leaves):
         return False
-    rate = float(np.abs(equations.stages.shifts).mean())
+    rate = equations.stages.typical_rate
     assumed = linearisation.balance.equations @ linearisation.scales
     excess = 1.0
     for stage in 0, -1:
@@ -186,7 +186,7 @@ def inner_defect(step: Step) -> Floats:
     times, and the reference does not share their errors.
     """
     discretisation, stages = step.fit.equations.discretisation, step.fit.equations.stages
-    if any(discretisation.formulation.orders):
+    if discretisation.formulation.couples_points:
         return np.zeros_like(step.temporal)
     nodes = stages.scheme.nodes
     rates = stages.rates(step.vectors)[1] * evolving_entries(discretisation)
